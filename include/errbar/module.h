@@ -1,0 +1,60 @@
+/* Bodies of code, each opened once by identity and shared by all the processes that map it.
+ *
+ * A module is reference-counted, and any thread may read its fields, which never change. libelf
+ * handles are not thread-safe, so it has one for the thread that unwinds and one for the thread
+ * that names. Files are mapped and hold no descriptor. A mapped file that shrinks reads as zeros
+ * instead of raising SIGBUS. */
+#pragma once
+
+#include <errbar/base.h>
+
+#include <libelf.h>
+#include <sys/types.h>
+
+enum module_kind {
+    MODULE_FILE, /* the vdso too */
+    MODULE_JIT,  /* all the anonymous code of one process; addresses are run-time ones */
+    MODULE_KERNEL,
+};
+
+struct module {
+    enum module_kind kind;
+    char *path;     /* as the target sees it; "[vdso]", "[jit]" or "[kernel]" for no file */
+    char *build_id; /* hexadecimal, or "" */
+    /* Both NULL where the file could not be reached. Addresses are then file offsets. */
+    Elf *unwind_elf, *names_elf;
+
+    /* MODULE_JIT: the process, its id in its own PID namespace, and its effective user. */
+    pid_t pid, inner_pid;
+    uid_t owner;
+    uint64_t started_ns; /* when its program started, since the Unix epoch; 0 if unknown */
+};
+
+struct module *module_ref(struct module *module);
+void module_unref(struct module *module);
+
+/* False once the file was truncated or rewritten in place: what was read from it since the last
+ * true answer may be wrong. */
+bool module_intact(const struct module *module);
+
+/* Opens a regular file for reading, by an absolute path inside the root folder of the module's
+ * process. Never blocks on a FIFO or leaves that root. `follow` allows a symlink as the path's
+ * last part. Returns a descriptor that the caller closes, or -1 with errno set. */
+int module_open_in_root(const struct module *module, const char *path, bool follow);
+/* The same inside our own root, where a relative path works too. */
+int open_regular_file(const char *path, bool follow);
+
+/* MODULE_JIT: a descriptor, which the module keeps, for the jitdump file that the process
+ * mapped, or -1 while it has mapped none. Read it with pread. */
+int module_jitdump(const struct module *module);
+
+/* Maps an ELF file, or returns NULL. The descriptor may be closed afterwards. */
+Elf *elf_map(int fd);
+/* In hexadecimal, or "". The caller frees it. */
+char *elf_build_id(Elf *elf);
+
+/* A module for a file on disk, or NULL if it is not ELF. */
+struct module *module_open(const char *path);
+/* The JIT code of a running process. */
+struct module *module_create_jit(pid_t pid, uint64_t started_ns);
+struct module *module_create_kernel(void);

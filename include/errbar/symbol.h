@@ -1,0 +1,40 @@
+/* From addresses to names: turns frames into a profile's locations, and names each one once.
+ * A symbolizer belongs to one thread. It keeps a reference to each module that it has seen. */
+#pragma once
+
+#include <errbar/module.h>
+#include <errbar/profile.h>
+#include <errbar/unwind.h>
+
+/* All zeros is the default. What it points to must outlive the symbolizer. */
+struct symbol_options {
+    bool no_dwarf;   /* symbol tables alone: no inlined frames and no lines */
+    bool no_lines;   /* nothing will show source lines, so skip the line tables */
+    bool signatures; /* keep C++ parameter lists, so that overloads stay apart */
+    bool debuginfod;
+    const char *const *folders; /* searched for debug files first; ends in NULL */
+    /* Told of each download: what is being fetched, and the bytes so far. */
+    void (*progress)(const char *what, uint64_t bytes, uint64_t total);
+};
+
+struct symbolizer;
+struct symbolizer *symbolizer_create(const struct symbol_options *options, struct notes *notes);
+void symbolizer_destroy(struct symbolizer *symbolizer);
+
+/* Starts on a profile, which is borrowed until the next call. Locations of the previous profile
+ * are forgotten; loaded tables stay, except those of modules that it did not use. */
+void symbolizer_begin(struct symbolizer *symbolizer, struct profile *profile);
+
+/* The location of a frame that was sampled at `time_ns` (CLOCK_MONOTONIC). It may have no lines
+ * until the next symbolizer_resolve. Except in JIT code, a frame always has the same location. */
+uint32_t symbolizer_locate(struct symbolizer *symbolizer, const struct frame *frame,
+                           uint64_t time_ns);
+
+/* Gives every location its lines. Called several times a second while recording, so that little is
+ * left at the end. `final` also retries what had no name, and takes back what came from a file
+ * that has changed since. */
+void symbolizer_resolve(struct symbolizer *symbolizer, bool final);
+
+/* Names the nameless locations of a saved profile, from files with the same build id. */
+void symbolize_saved_profile(struct profile *profile, const struct symbol_options *options,
+                             struct notes *notes);

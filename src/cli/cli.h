@@ -1,0 +1,34 @@
+/* What the subcommands share: exit statuses, messages and the reading of option values. */
+#pragma once
+
+#include <errbar/base.h>
+
+#include <argp.h>
+
+enum {
+    EXIT_REGRESSION = 1,
+    EXIT_USAGE = 2,
+    EXIT_OWN_FAILURE = 125,
+    EXIT_CANNOT_RUN = 126,
+    EXIT_NOT_FOUND = 127,
+};
+
+/* Subcommands. argv[0] is "errbar NAME"; each returns the exit status. */
+int record_main(int argc, char **argv);
+
+/* Messages go to stderr as "errbar: ...", cleaned of control characters, line by line. */
+void say_note(enum note_level level, const char *text);
+/* Prints the error and returns EXIT_OWN_FAILURE. */
+int say_failure(const GError *error);
+
+/* Option values. Each ends the program with a usage error that names the option and the value. */
+uint64_t parse_time(const struct argp_state *state, const char *option, const char *text);
+/* "2%" or "0.02", as a fraction in 0..1. */
+double parse_share(const struct argp_state *state, const char *option, const char *text);
+uint64_t parse_count(const struct argp_state *state, const char *option, const char *text,
+                     uint64_t least, uint64_t most);
+/* The index of `text` among `choices`. */
+size_t parse_choice(const struct argp_state *state, const char *option, const char *text,
+                    const char *const *choices, size_t count);
+void usage_error(const struct argp_state *state, const char *format, ...)
+    G_GNUC_PRINTF(2, 3) G_GNUC_NORETURN;

@@ -1,0 +1,47 @@
+#include "cli.h"
+
+#include <stdio.h>
+
+const char *argp_program_version = "errbar " ERRBAR_VERSION;
+
+static const struct subcommand {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary;
+} subcommands[] = {
+    {"record", record_main, "launch or attach, and write a profile (the default)"},
+};
+
+static void print_overview(FILE *stream)
+{
+    fputs("Usage: errbar [OPTION...] -- COMMAND [ARG...]\n"
+          "  or:  errbar [OPTION...] -p PID[,PID...]\n"
+          "  or:  errbar SUBCOMMAND [OPTION...]\n"
+          "A sampling profiler with whole stacks and an error bound on every share.\n\n",
+          stream);
+    for (size_t i = 0; i < G_N_ELEMENTS(subcommands); i++)
+        fprintf(stream, "  %-8s %s\n", subcommands[i].name, subcommands[i].summary);
+    fputs("\n'errbar SUBCOMMAND --help' lists the options; 'man errbar' is the manual.\n", stream);
+}
+
+int main(int argc, char **argv)
+{
+    argp_err_exit_status = EXIT_USAGE;
+    if (argc < 2) {
+        print_overview(stderr);
+        return EXIT_USAGE;
+    }
+    if (g_str_equal(argv[1], "--help") || g_str_equal(argv[1], "-h")) {
+        print_overview(stdout);
+        return 0;
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(subcommands); i++) {
+        if (g_str_equal(argv[1], subcommands[i].name)) {
+            g_autofree char *name = g_strconcat("errbar ", argv[1], NULL);
+            argv[1] = name;
+            return subcommands[i].run(argc - 1, argv + 1);
+        }
+    }
+    argv[0] = "errbar";
+    return record_main(argc, argv);
+}

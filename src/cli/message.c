@@ -1,0 +1,23 @@
+#include "cli.h"
+
+#include <stdio.h>
+
+static void say(const char *prefix, const char *text)
+{
+    g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+    for (size_t i = 0; lines[i]; i++) {
+        g_autofree char *line = text_clean(lines[i]);
+        fprintf(stderr, "%s%s\n", i ? "  " : prefix, line);
+    }
+}
+
+void say_note(enum note_level level, const char *text)
+{
+    say(level == NOTE_WARNING ? "errbar: warning: " : "errbar: ", text);
+}
+
+int say_failure(const GError *error)
+{
+    say("errbar: ", error->message);
+    return EXIT_OWN_FAILURE;
+}

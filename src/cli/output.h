@@ -1,0 +1,32 @@
+/* Where a profile goes and how it is viewed: the options that record, report and top share. */
+#pragma once
+
+#include "cli.h"
+
+#include <errbar/symbol.h>
+#include <errbar/tree.h>
+
+/* Filled by output_argp, as an argp child whose input is this struct, zeroed. */
+struct output {
+    struct view view;
+    struct symbol_options symbols; /* --symbols, --debuginfod, --signatures */
+    bool bounds;
+    bool quiet;
+    GPtrArray *paths; /* each -o; empty when the profile goes to stdout */
+};
+
+extern const struct argp output_argp;
+void output_deinit(struct output *output);
+
+/* Refuses a destination that cannot be written. Leaves nothing behind, and no open descriptor. */
+bool output_check(const struct output *output, GError **error);
+/* Whether the profile goes to stdout, and that is not a terminal. */
+bool output_is_piped(const struct output *output);
+/* Whether any destination shows or stores source lines. */
+bool output_needs_lines(const struct output *output);
+
+/* Writes every destination, trying all even if one fails, and closes a piped stdout. A file is
+ * replaced only by a whole one. A `fresh` profile, one just recorded, also gets its summary on
+ * stderr, and is kept in the cache folder if it only went to a terminal or could not be written. */
+bool output_write(const struct output *output, const struct profile *profile, bool fresh,
+                  GError **error);
