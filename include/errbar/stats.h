@@ -6,6 +6,13 @@
 /* A share with fewer hits than this is noise. */
 #define NOISE_HITS 30
 
+/* The half-width of a 95% interval, in standard errors. */
+#define Z_95 1.959963984540054
+
+struct interval {
+    double lo, hi;
+};
+
 struct estimate {
     uint64_t samples;
     double share;
@@ -13,5 +20,22 @@ struct estimate {
     double lo, hi; /* the 95% interval, inside 0..1 */
 };
 
-/* The share of `part` in `whole`, which includes it. */
+/* The share of `part` in `whole`, which includes it. An empty whole gives 0, in 0..1. */
 struct estimate estimate_share(const struct tally *part, const struct tally *whole);
+
+/* The 95% interval of a tally's own weight, such as its bytes. An empty tally gives 0..0. */
+struct interval estimate_weight(const struct tally *tally);
+
+/* The samples that bring a share's standard error down to `se`, which must be above 0.
+ * A whole number, at least 1. */
+double samples_needed(double share, double se);
+
+/* The observed samples after which every share, whatever it is, has a standard error of at most
+ * `se`. A stop that looked at the shares would favour runs in which they came out extreme. */
+uint64_t samples_for_precision(double se);
+
+/* Whether a recording may stop. `observed` leaves out what is [unsampled]. */
+static inline bool precision_reached(uint64_t observed, double se)
+{
+    return observed >= samples_for_precision(se);
+}

@@ -1,0 +1,87 @@
+#include "support/test.h"
+
+#include <errbar/stats.h>
+
+#include <gsl/gsl_cdf.h>
+#include <gsl/gsl_randist.h>
+#include <math.h>
+
+static struct estimate of_counts(uint64_t hits, uint64_t total, uint64_t period)
+{
+    struct tally part = tally_at_period(hits, period), whole = tally_at_period(total, period);
+    return estimate_share(&part, &whole);
+}
+
+TEST(a_large_count_gets_wilsons_interval)
+{
+    struct estimate share = of_counts(300, 1000, 1);
+    ck_assert_uint_eq(share.samples, 300);
+    ck_assert_double_eq_tol(share.se, sqrt(0.3 * 0.7 / 1000), 1e-15);
+    ck_assert_double_eq_tol(share.lo, 0.272407, 1e-6);
+    ck_assert_double_eq_tol(share.hi, 0.329124, 1e-6);
+}
+
+TEST(few_hits_or_misses_leave_exact_binomial_tails)
+{
+    static const unsigned totals[] = {1, 2, 3, 7, 29, 30, 58, 59, 1000, 100003};
+    for (size_t i = 0; i < G_N_ELEMENTS(totals); i++) {
+        unsigned total = totals[i];
+        for (unsigned hits = 0; hits < NOISE_HITS && hits <= total; hits++) {
+            struct estimate few = of_counts(hits, total, 1013377);
+            double above = hits ? gsl_cdf_binomial_Q(hits - 1, few.lo, total) : 0.025 + few.lo;
+            double below = hits < total ? gsl_cdf_binomial_P(hits, few.hi, total) : 0.025 * few.hi;
+            ck_assert_double_eq_tol(above, 0.025, 1e-7);
+            ck_assert_double_eq_tol(below, 0.025, 1e-7);
+            struct estimate most = of_counts(total - hits, total, 1013377);
+            ck_assert_double_eq_tol(most.lo, 1 - few.hi, 1e-9);
+            ck_assert_double_eq_tol(most.hi, 1 - few.lo, 1e-9);
+        }
+    }
+}
+
+TEST(an_empty_profile_tells_nothing)
+{
+    struct estimate share = of_counts(0, 0, 1);
+    ck_assert(share.share == 0 && share.se == 0 && share.lo == 0 && share.hi == 1);
+}
+
+TEST(what_was_counted_in_full_is_exact)
+{
+    struct tally part = {1, 1 << 30, 0}, whole = {3, 1ULL << 32, 0};
+    struct estimate share = estimate_share(&part, &whole);
+    ck_assert(share.se == 0 && share.lo == 0.25 && share.hi == 0.25);
+}
+
+/* Two runs of equal length, one sampled ten times as finely as the other. */
+TEST_LOOP(intervals_hold_when_periods_are_mixed, 3)
+{
+    const double truth = (double[]){0.005, 0.05, 0.5}[_i];
+    gsl_rng *random = gsl_rng_alloc(gsl_rng_mt19937);
+    int held = 0;
+    for (int trial = 0; trial < 4000; trial++) {
+        struct tally part = tally_at_period(gsl_ran_binomial(random, truth, 3000), 1);
+        struct tally coarse = tally_at_period(gsl_ran_binomial(random, truth, 300), 10);
+        struct tally whole = {3300, 6000, 3000 + 300 * 100};
+        tally_add(&part, &coarse);
+        struct estimate share = estimate_share(&part, &whole);
+        held += share.lo <= truth && truth <= share.hi;
+    }
+    gsl_rng_free(random);
+    ck_assert_int_ge(held, 3740);
+}
+
+TEST(a_weight_gets_a_poisson_interval)
+{
+    struct tally three = tally_at_period(3, 1000);
+    ck_assert_double_eq_tol(estimate_weight(&three).lo, 618.67, 0.01);
+    ck_assert_double_eq_tol(estimate_weight(&three).hi, 8767.27, 0.01);
+}
+
+TEST(a_precision_needs_its_samples)
+{
+    ck_assert_double_eq(samples_needed(0.3, 0.015), 934);
+    ck_assert_double_eq(samples_needed(0.5, 0.015), 1112);
+    ck_assert(!precision_reached(9999, 0.005));
+    ck_assert(precision_reached(10000, 0.005));
+    ck_assert(!precision_reached(5, 0.4));
+}
