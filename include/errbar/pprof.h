@@ -1,0 +1,22 @@
+/* The saved profile: a gzipped pprof file, described in errbar(5). Any thread, no shared state. */
+#pragma once
+
+#include <errbar/profile.h>
+
+#include <stdio.h>
+
+#define PPROF_FORMAT_VERSION 1
+
+/* What the reader refuses to go past. Inlined calls count as frames. */
+#define PPROF_MAX_UNPACKED_MIB 512
+#define PPROF_MAX_DECODED_MIB 2048
+#define PPROF_MAX_DEPTH 100000
+#define PPROF_MAX_DISTINCT_FRAMES 50000000
+
+/* Writes and flushes the whole of a finished profile, and leaves `file` open. */
+bool pprof_write(const struct profile *profile, FILE *file, GError **error);
+
+/* Whether the bytes are a pprof file, gzipped or not, rather than text. It may still be damaged. */
+bool pprof_recognize(const void *bytes, size_t size);
+/* Reads errbar's file or another tool's. Errors do not name the file. */
+struct profile *pprof_read(const void *bytes, size_t size, GError **error);

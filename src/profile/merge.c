@@ -1,0 +1,135 @@
+#include <errbar/index.h>
+#include <errbar/profile.h>
+
+/* Each array gives the id in `into` for an id in `from`. */
+struct merge {
+    struct profile *into;
+    const struct profile *from;
+    uint32_t *modules, *functions, *locations, *stacks, *tasks;
+};
+
+static uint32_t mapped(const uint32_t *ids, uint32_t id)
+{
+    return id == NO_ID ? NO_ID : ids[id];
+}
+
+static void merge_names(const struct merge *merge)
+{
+    const struct profile *from = merge->from;
+    for (uint32_t i = 0; i < from->modules.count; i++)
+        merge->modules[i] =
+            profile_module(merge->into, from->modules.rows[i].path, from->modules.rows[i].build_id);
+    for (uint32_t i = 0; i < from->functions.count; i++) {
+        struct profile_function function = from->functions.rows[i];
+        function.module = mapped(merge->modules, function.module);
+        merge->functions[i] = profile_function(merge->into, &function);
+    }
+    for (uint32_t i = 0; i < from->tasks.count; i++)
+        merge->tasks[i] = profile_task(merge->into, &from->tasks.rows[i]);
+}
+
+struct location_key {
+    uint64_t address;
+    uint32_t module, line_count;
+    const struct profile_line *lines;
+};
+
+static bool location_matches(const void *rows, uint32_t row, const void *wanted)
+{
+    const struct profile *profile = rows;
+    const struct profile_location *location = &profile->locations.rows[row];
+    const struct location_key *key = wanted;
+    return location->address == key->address && location->module == key->module &&
+           location->line_count == key->line_count &&
+           (!key->line_count || memcmp(profile->lines.rows + location->first_line, key->lines,
+                                       key->line_count * sizeof *key->lines) == 0);
+}
+
+static uint32_t find_location(struct row_index *index, const struct profile *profile,
+                              const struct location_key *key, uint32_t new_row)
+{
+    uint64_t hash = hash_mix(hash_mix(key->address) + key->module);
+    for (uint32_t i = 0; i < key->line_count; i++)
+        hash = hash_mix(hash_mix(hash + key->lines[i].function) + key->lines[i].line);
+    return row_index_intern(index, hash, key, location_matches, profile, new_row);
+}
+
+/* Equal locations become one, so that many recordings of one program share their stacks. */
+static void merge_locations(const struct merge *merge)
+{
+    struct profile *into = merge->into;
+    struct row_index index = {0};
+    for (uint32_t i = 0; i < into->locations.count; i++) {
+        const struct profile_location *row = &into->locations.rows[i];
+        const struct location_key key = {row->address, row->module, row->line_count,
+                                         row->line_count ? into->lines.rows + row->first_line
+                                                         : NULL};
+        find_location(&index, into, &key, i);
+    }
+    for (uint32_t i = 0; i < merge->from->locations.count; i++) {
+        const struct profile_location *row = &merge->from->locations.rows[i];
+        g_autofree struct profile_line *lines = g_new(struct profile_line, row->line_count);
+        for (uint32_t line = 0; line < row->line_count; line++) {
+            lines[line] = merge->from->lines.rows[row->first_line + line];
+            lines[line].function = merge->functions[lines[line].function];
+        }
+        const struct location_key key = {row->address, mapped(merge->modules, row->module),
+                                         row->line_count, lines};
+        merge->locations[i] = find_location(&index, into, &key, into->locations.count);
+        if (merge->locations[i] == into->locations.count)
+            profile_set_lines(into, profile_add_location(into, key.module, key.address), lines,
+                              key.line_count);
+    }
+    row_index_deinit(&index);
+}
+
+static void merge_samples(const struct merge *merge)
+{
+    const struct profile *from = merge->from;
+    const uint32_t first_run = merge->into->runs.count;
+    for (uint32_t i = 0; i < from->runs.count; i++)
+        TABLE_APPEND(merge->into->runs, from->runs.rows[i]);
+    for (uint32_t i = 0; i < from->stacks.count; i++)
+        merge->stacks[i] =
+            profile_stack(merge->into, mapped(merge->stacks, from->stacks.rows[i].caller),
+                          merge->locations[from->stacks.rows[i].location]);
+    for (uint32_t i = 0; i < from->samples.count; i++) {
+        struct profile_sample sample = from->samples.rows[i];
+        sample.key.stack = mapped(merge->stacks, sample.key.stack);
+        sample.key.task = merge->tasks[sample.key.task];
+        sample.key.run += first_run;
+        profile_add_sample(merge->into, &sample);
+    }
+}
+
+static const char *kind_name(const struct profile *profile)
+{
+    return *profile->event ? profile->event : profile_mode_names[profile->mode];
+}
+
+static bool lacks_period(const struct profile *profile)
+{
+    return profile->runs.rows[0].period == UNKNOWN;
+}
+
+bool profile_merge(struct profile *into, const struct profile *from, GError **error)
+{
+    if (into->mode != from->mode || !g_str_equal(into->event, from->event))
+        return fail(error, "cannot merge profiles that measure different things: %s and %s",
+                    kind_name(into), kind_name(from));
+    /* A bare count would weigh as much as one nanosecond, and vanish. */
+    if (into->runs.count && from->runs.count && lacks_period(into) != lacks_period(from))
+        return fail(error, "cannot merge a profile that has a sampling period with one that has "
+                           "only counts; convert both to folded stacks first");
+
+    g_autofree uint32_t *modules = g_new(uint32_t, from->modules.count);
+    g_autofree uint32_t *functions = g_new(uint32_t, from->functions.count);
+    g_autofree uint32_t *locations = g_new(uint32_t, from->locations.count);
+    g_autofree uint32_t *stacks = g_new(uint32_t, from->stacks.count);
+    g_autofree uint32_t *tasks = g_new(uint32_t, from->tasks.count);
+    const struct merge merge = {into, from, modules, functions, locations, stacks, tasks};
+    merge_names(&merge);
+    merge_locations(&merge);
+    merge_samples(&merge);
+    return true;
+}
