@@ -6,10 +6,9 @@
  * instead of raising SIGBUS. */
 #pragma once
 
-#include <errbar/base.h>
+#include <errbar/proc.h>
 
 #include <libelf.h>
-#include <sys/types.h>
 
 enum module_kind {
     MODULE_FILE, /* the vdso too */
@@ -21,6 +20,7 @@ struct module {
     enum module_kind kind;
     char *path;     /* as the target sees it; "[vdso]", "[jit]" or "[kernel]" for no file */
     char *build_id; /* hexadecimal, or "" */
+    char *identity; /* equal in two modules only if they are one version of one file */
     /* Both NULL where the file could not be reached. Addresses are then file offsets. */
     Elf *unwind_elf, *names_elf;
 
@@ -58,3 +58,11 @@ struct module *module_open(const char *path);
 /* The JIT code of a running process. */
 struct module *module_create_jit(pid_t pid, uint64_t started_ns);
 struct module *module_create_kernel(void);
+
+/* The module for a mapping in the process of thread `tid`. It has no ELF handles
+ * if that very file is out of reach. Returns NULL if the file is there and is not ELF. */
+struct module *module_for_mapping(pid_t tid, const struct mapping *mapping);
+/* Tells a JIT module of the jitdump file that its process has just mapped. */
+void module_set_jitdump(struct module *module, pid_t tid, const struct mapping *mapping);
+/* Run-time address less link-time address, for a mapping of the module. */
+uint64_t module_bias(const struct module *module, const struct mapping *mapping);

@@ -1,5 +1,6 @@
 #include <errbar/base.h>
 
+#include <errno.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -12,7 +13,9 @@ uint64_t now_ns(void)
 
 void fd_clear(int *fd)
 {
+    const int cause = errno;
     if (*fd >= 0)
         close(*fd);
     *fd = -1;
+    errno = cause;
 }

@@ -55,7 +55,7 @@ char *run_ok(const char *format, ...) G_GNUC_PRINTF(1, 2);
 /* From here on, commands run as an ordinary user even if the tests run as root. */
 void become_ordinary_user(void);
 /* Starts a command in the background, as `exec COMMAND`. It is killed when the test ends. */
-pid_t start(const char *format, ...) G_GNUC_PRINTF(1, 2);
+pid_t start(const char *command, ...) G_GNUC_PRINTF(1, 2);
 /* Waits for a started command and returns its status. */
 int finish(pid_t pid);
 /* Waits until a shell condition holds, and fails the test after ten seconds. */

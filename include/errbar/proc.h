@@ -1,0 +1,59 @@
+/* What /proc and /sys say of processes, CPUs and cgroups. Any thread may call these. A process
+ * can end at any moment, so a failed read is normal. The caller frees what is returned. */
+#pragma once
+
+#include <errbar/base.h>
+
+#include <sys/types.h>
+
+#define TASK_NAME_SIZE 16
+
+/* The whole of a small file, or NULL with errno set. */
+char *proc_read(const char *path_format, ...) G_GNUC_PRINTF(1, 2);
+/* The number that a file starts with, or `otherwise`. */
+int64_t proc_number(const char *path, int64_t otherwise);
+/* What follows `key` at the start of a line, borrowed from `text`; NULL if either is missing. */
+const char *proc_field(const char *text, const char *key);
+int64_t proc_field_number(const char *text, const char *key, int64_t otherwise);
+
+struct proc_stat {
+    char name[TASK_NAME_SIZE];
+    char state;
+    pid_t parent;
+    uint64_t user_ns, system_ns;                   /* in whole clock ticks */
+    uint64_t children_user_ns, children_system_ns; /* of the children that it waited for */
+    uint64_t started_ns;                           /* since boot */
+};
+
+bool proc_parse_stat(const char *text, struct proc_stat *stat);
+bool proc_stat(pid_t pid, struct proc_stat *stat);
+bool proc_thread_name(pid_t pid, pid_t tid, char name[TASK_NAME_SIZE]);
+
+/* Arrays of pid_t; empty if the process is gone. */
+GArray *proc_threads(pid_t pid);
+GArray *proc_processes(void);
+
+/* One executable mapping. */
+struct mapping {
+    uint64_t start, end, offset;
+    const char *path; /* borrowed; "" for anonymous memory */
+    /* The file's identity: a build id if its size is not 0, else the other three. */
+    uint8_t build_id[20], build_id_size;
+    dev_t device;
+    uint64_t inode, generation;
+    uint64_t time_ns; /* when it was made (CLOCK_MONOTONIC); 0 if it was found in place */
+};
+
+typedef void mapping_reader(void *context, const struct mapping *mapping);
+/* Hands over the executable mappings of a maps file, whose text it cuts up. */
+void proc_parse_maps(char *text, mapping_reader *reader, void *context);
+
+/* An array of int from a list such as "0-3,8"; NULL if it is malformed. */
+GArray *proc_parse_cpus(const char *text);
+GArray *proc_online_cpus(GError **error);
+
+/* The folder of a process's cgroup: in the version 1 hierarchy that has `controller`, or in the
+ * unified one if there is none such. NULL if that is not mounted. */
+char *proc_cgroup_folder(pid_t pid, const char *controller);
+/* Where that hierarchy is mounted. */
+char *proc_cgroup_mount(const char *controller);

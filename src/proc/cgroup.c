@@ -1,0 +1,58 @@
+/* Finding cgroup folders, in either version's layout. */
+#include <errbar/proc.h>
+
+static bool list_has(const char *list, const char *word)
+{
+    g_auto(GStrv) words = g_strsplit(list, ",", -1);
+    return g_strv_contains((const char *const *)words, word);
+}
+
+struct hierarchy {
+    char *mount;
+    char *root; /* the cgroup that is mounted there: not "/" in a container */
+    bool unified;
+};
+
+static struct hierarchy find_hierarchy(const char *controller)
+{
+    struct hierarchy found = {0};
+    g_autofree char *text = proc_read("/proc/self/mountinfo");
+    for (char *rest = text, *line = NULL; (line = strsep(&rest, "\n"));) {
+        const char *type = strstr(line, " - cgroup");
+        if (!type)
+            continue;
+        const bool unified = g_str_has_prefix(type, " - cgroup2 ");
+        if (unified ? found.mount != NULL : !list_has(strrchr(type, ' ') + 1, controller))
+            continue;
+        g_auto(GStrv) fields = g_strsplit(line, " ", 6);
+        if (g_strv_length(fields) < 6)
+            continue;
+        g_free(found.mount);
+        g_free(found.root);
+        found = (struct hierarchy){g_strcompress(fields[4]), g_strcompress(fields[3]), unified};
+    }
+    return found;
+}
+
+char *proc_cgroup_mount(const char *controller)
+{
+    const struct hierarchy hierarchy = find_hierarchy(controller);
+    g_free(hierarchy.root);
+    return hierarchy.mount;
+}
+
+char *proc_cgroup_folder(pid_t pid, const char *controller)
+{
+    const struct hierarchy hierarchy = find_hierarchy(controller);
+    g_autofree char *mount = hierarchy.mount;
+    g_autofree char *root = hierarchy.root;
+    g_autofree char *text = mount ? proc_read("/proc/%d/cgroup", pid) : NULL;
+    for (char *rest = text, *line = NULL; (line = strsep(&rest, "\n"));) {
+        g_auto(GStrv) fields = g_strsplit(line, ":", 3);
+        if (g_strv_length(fields) == 3 &&
+            (hierarchy.unified ? !*fields[1] : list_has(fields[1], controller)) &&
+            g_str_has_prefix(fields[2], root))
+            return g_build_filename(mount, fields[2] + strlen(root), NULL);
+    }
+    return NULL;
+}
