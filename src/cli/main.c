@@ -10,6 +10,7 @@ static const struct subcommand {
     const char *summary;
 } subcommands[] = {
     {"record", record_main, "launch or attach, and write a profile (the default)"},
+    {"report", report_main, "view, convert or merge profiles"},
 };
 
 static void print_overview(FILE *stream)

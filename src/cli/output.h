@@ -3,16 +3,25 @@
 
 #include "cli.h"
 
+#include <errbar/format.h>
 #include <errbar/symbol.h>
-#include <errbar/tree.h>
+
+/* The narrowing options alone, as an argp child whose input is a zeroed struct view. */
+extern const struct argp view_argp;
+/* Frees the regular expressions that view_argp made. */
+void view_deinit(struct view *view);
 
 /* Filled by output_argp, as an argp child whose input is this struct, zeroed. */
 struct output {
     struct view view;
     struct symbol_options symbols; /* --symbols, --debuginfod, --signatures */
+    const struct format *format;   /* -f, or NULL */
+    const char *source;            /* the function whose source the text report shows, or NULL */
+    unsigned rows;                 /* --rows, or 0 for the default */
     bool bounds;
     bool quiet;
     GPtrArray *paths; /* each -o; empty when the profile goes to stdout */
+    GArray *folders;  /* behind symbols.folders */
 };
 
 extern const struct argp output_argp;

@@ -1,0 +1,28 @@
+/* A place to write to: a file that is replaced only by a whole one, or a stream such as a pipe. */
+#pragma once
+
+#include <errbar/base.h>
+
+#include <stdio.h>
+#include <sys/types.h>
+
+#define STDOUT_PATH "-"
+
+struct destination_kind {
+    bool stream; /* not a regular file, or one that is already open, such as /dev/stdout */
+    bool terminal;
+    unsigned columns; /* of a terminal; 0 if unknown */
+};
+
+/* Fails if destination_write would be refused. Changes nothing, and opens no FIFO. */
+bool destination_check(const char *path, struct destination_kind *kind, GError **error);
+
+/* It need not check its writes. */
+typedef bool destination_writer(FILE *file, const void *context, GError **error);
+/* Follows no symbolic link that another user could have planted. Under sudo the file belongs to
+ * the user who called it. A closed pipe and a file size limit are errors, not signals. */
+bool destination_write(const char *path, destination_writer *writer, const void *context,
+                       GError **error);
+
+/* Whether this is root on behalf of another user, and who that is. */
+bool sudo_caller(uid_t *uid, gid_t *gid);

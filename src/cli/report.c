@@ -1,0 +1,94 @@
+/* errbar report: view, convert or merge profiles. */
+#include "load.h"
+#include "output.h"
+
+#include <unistd.h>
+
+enum { OPTION_SAMPLES = 0x100, OPTION_SOURCE };
+
+static const struct argp_option options[] = {
+    {"samples", OPTION_SAMPLES, "N",
+     .doc = "The number of samples behind each folded file, if its counts are weights"},
+    {"source", OPTION_SOURCE, "FUNCTION",
+     .doc = "Show a function's source, with each line's share"},
+    {0},
+};
+
+struct report {
+    struct output output;
+    uint64_t samples;
+    char **paths;
+    size_t count;
+};
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+    struct report *report = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &report->output;
+        return 0;
+    case OPTION_SAMPLES:
+        report->samples = parse_count(state, "--samples", text, 1, UINT64_C(1) << 53);
+        return 0;
+    case OPTION_SOURCE:
+        report->output.source = text;
+        report->output.view.lines = true;
+        return 0;
+    case ARGP_KEY_ARGS:
+        report->paths = state->argv + state->next;
+        report->count = (size_t)(state->argc - state->next);
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp report_argp = {
+    .options = options,
+    .parser = parse_option,
+    .args_doc = "[FILE...]",
+    .doc = "View, convert or merge profiles: pprof files or folded stacks. - is stdin. With no "
+           "FILE, opens the last recording that was not saved.",
+    .children = (const struct argp_child[]){{.argp = &output_argp}, {0}},
+};
+
+static struct profile *load(const struct report *report, struct notes *notes, GError **error)
+{
+    if (report->count)
+        return load_profiles(report->paths, report->count, report->samples, notes, error);
+    g_autofree char *last = last_profile_path();
+    if (access(last, F_OK) != 0) {
+        fail(error, "no recording is kept in %s; name a file, or - for stdin", last);
+        return NULL;
+    }
+    notes_add(notes, NOTE_INFO, "reading the last recording, %s", last);
+    return load_profiles(&last, 1, report->samples, notes, error);
+}
+
+static void say_if_warning(enum note_level level, const char *text)
+{
+    if (level == NOTE_WARNING)
+        say_note(level, text);
+}
+
+static bool run(const struct report *report, GError **error)
+{
+    if (!output_check(&report->output, error))
+        return false;
+    struct notes *notes = notes_create();
+    g_autoptr(Profile) profile = load(report, notes, error);
+    notes_flush(notes, report->output.quiet ? say_if_warning : say_note);
+    notes_destroy(notes);
+    return profile && output_write(&report->output, profile, false, error);
+}
+
+int report_main(int argc, char **argv)
+{
+    struct report report = {0};
+    argp_parse(&report_argp, argc, argv, 0, NULL, &report);
+    g_autoptr(GError) error = NULL;
+    const bool done = run(&report, &error);
+    output_deinit(&report.output);
+    return done ? 0 : say_failure(error);
+}

@@ -1,0 +1,49 @@
+/* What the readers and writers share. */
+#pragma once
+
+#include <errbar/format.h>
+#include <errbar/index.h>
+
+/* Bytes from a file: `buffer` holds those that have been read and not yet used. */
+struct input {
+    FILE *file;
+    const char *name;
+    GByteArray *buffer;
+    bool ended;
+};
+
+/* Appends the next block, or sets `ended`. */
+bool input_read_more(struct input *input, GError **error);
+
+struct profile *folded_read(struct input *input, uint64_t samples, struct notes *notes,
+                            GError **error);
+
+/* Builds stacks from the frames of folded lines. It must not outlive the profile. */
+struct stack_parser;
+struct stack_parser *stack_parser_create(struct profile *profile);
+void stack_parser_destroy(struct stack_parser *parser);
+/* Sets the key's stack, task, mark and state. Fails past FOLDED_MAX_DEPTH. */
+bool stack_parser_parse(struct stack_parser *parser, const char *text, size_t size,
+                        struct sample_key *key);
+
+/* Makes tallies of the counts that a folded file gave, which each sample holds as its `variance`
+ * (exactly, if fractional) and its `weight`. */
+void weigh_folded_counts(struct profile *profile, bool fractional, uint64_t samples,
+                         const char *name, struct notes *notes);
+
+struct tally_text {
+    struct tally tally;
+    GString *text;
+};
+
+/* The text of each distinct tally, made once: most nodes of a large tree repeat a few. */
+struct tally_texts {
+    void (*spell)(GString *text, const struct estimate *estimate);
+    const struct tally *whole;
+    PROFILE_TABLE(struct tally_text) known;
+    struct row_index index;
+};
+
+/* The text lasts until tally_texts_deinit. */
+const GString *tally_text(struct tally_texts *texts, const struct tally *tally);
+void tally_texts_deinit(struct tally_texts *texts);

@@ -1,0 +1,82 @@
+#include "private.h"
+
+static bool check_view(const struct profile *profile, const struct view *view, GError **error)
+{
+    if (view->live && profile->mode != MODE_ALLOC)
+        return fail(error, "--live needs a profile that was recorded with -m alloc");
+    for (uint32_t i = 0; (view->from_ns || view->to_ns) && i < profile->runs.count; i++)
+        if (profile->runs.rows[i].slice_ns <= 0)
+            return fail(error, "--from and --to need the times of samples, which this profile "
+                               "lacks; errbar's own .pb.gz files have them");
+    bool has_threads = !profile->samples.count;
+    for (uint32_t i = 0; i < profile->tasks.count; i++)
+        has_threads |=
+            profile->tasks.rows[i].tid > 0 ||
+            (*profile->tasks.rows[i].thread && profile->tasks.rows[i].tid != TID_OF_FOLDED_FRAME);
+    if (view->thread && !has_threads)
+        return fail(error, "--thread needs the thread of each sample, which this profile lacks; "
+                           "--focus matches any frame");
+    return true;
+}
+
+struct tree *tree_create(const struct profile *profile, const struct view *view, GError **error)
+{
+    if (!check_view(profile, view, error))
+        return NULL;
+    g_autoptr(Tree) tree = g_new(struct tree, 1);
+    *tree = (struct tree){.profile = profile,
+                          .view = *view,
+                          .first_root = NO_ID,
+                          .leaf_of_sample = g_new(uint32_t, profile->samples.count),
+                          .text = g_string_chunk_new(1 << 16)};
+    grow_nodes(tree);
+
+    const char *pivot = view->callers_of ?: view->callees_of;
+    if (pivot && !tree_require_function(tree, pivot, error))
+        return NULL;
+    if (pivot || view->focus || view->ignore)
+        narrow_by_frames(tree);
+    tally_nodes(tree);
+    tally_functions(tree);
+    if (view_is_inverted(view)) {
+        invert_nodes(tree);
+        tally_nodes(tree);
+    }
+    if (view->min_share > 0) {
+        fold_small_nodes(tree);
+        tally_nodes(tree);
+    }
+    return g_steal_pointer(&tree);
+}
+
+void tree_destroy(struct tree *tree)
+{
+    if (!tree)
+        return;
+    g_free(tree->functions.rows);
+    g_free(tree->nodes.rows);
+    g_free(tree->leaf_of_sample);
+    g_free(tree->calls_of_node);
+    g_string_chunk_free(tree->text);
+    g_free(tree);
+}
+
+bool tree_require_function(const struct tree *tree, const char *name, GError **error)
+{
+    enum { MOST_SUGGESTIONS = 5 };
+    const char *similar[MOST_SUGGESTIONS + 1] = {0};
+    size_t count = 0;
+    for (uint32_t i = 0; i < tree->functions.count; i++) {
+        const struct tree_function *row = &tree->functions.rows[i];
+        if (frame_is_task(row))
+            continue;
+        if (g_str_equal(row->bare_name, name))
+            return true;
+        if (count < MOST_SUGGESTIONS && strcasestr(row->bare_name, name) &&
+            !g_strv_contains(similar, row->bare_name))
+            similar[count++] = row->bare_name;
+    }
+    g_autofree char *list = g_strjoinv("\n", (char **)similar);
+    return fail(error, "no sample in view has a function named '%s'%s%s", name,
+                count ? "; similar names:\n" : "", list);
+}
