@@ -41,6 +41,20 @@ static inline uint32_t row_index_intern(struct row_index *index, uint64_t hash, 
     }
 }
 
+/* The slot of the row that matches `key`, or NULL. It may be pointed at another row that does. */
+static inline struct index_slot *row_index_find(const struct row_index *index, uint64_t hash,
+                                                const void *key, row_matches *matches,
+                                                const void *rows)
+{
+    const uint32_t high = (uint32_t)(hash >> 32);
+    for (uint32_t at = high; index->slots && index->slots[at & index->mask].row_plus_one; at++) {
+        struct index_slot *slot = &index->slots[at & index->mask];
+        if (slot->hash == high && matches(rows, slot->row_plus_one - 1, key))
+            return slot;
+    }
+    return NULL;
+}
+
 /* Appends to a struct of {rows, count, capacity}. */
 #define TABLE_APPEND(table, ...)                                                                   \
     do {                                                                                           \

@@ -55,6 +55,8 @@ char *elf_build_id(Elf *elf);
 
 /* A module for a file on disk, or NULL if it is not ELF. */
 struct module *module_open(const char *path);
+/* The same for a file that is open. The descriptor may be closed afterwards. */
+struct module *module_from_fd(int fd, const char *path);
 /* The JIT code of a running process. */
 struct module *module_create_jit(pid_t pid, uint64_t started_ns);
 struct module *module_create_kernel(void);

@@ -50,10 +50,15 @@ struct module *module_create_from(int fd, const char *path, struct root *root)
     return module;
 }
 
+struct module *module_from_fd(int fd, const char *path)
+{
+    return module_create_from(fd, path, NULL);
+}
+
 struct module *module_open(const char *path)
 {
     scoped_fd int fd = open_regular_file(path, true);
-    return fd < 0 ? NULL : module_create_from(fd, path, NULL);
+    return fd < 0 ? NULL : module_from_fd(fd, path);
 }
 
 struct module *module_create_kernel(void)

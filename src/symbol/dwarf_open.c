@@ -1,0 +1,70 @@
+#include "dwarf_open.h"
+
+#include <dwarf.h>
+
+static bool open_file(struct dwarf_file *file, Elf *elf, bool with_lines, GError **error)
+{
+    if (!unpack_dwarf(elf, with_lines, &file->unpacked, error))
+        return false;
+    file->elf = file->unpacked.elf ? file->unpacked.elf : elf;
+    file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+    return file->dwarf || fail(error, "%s", dwarf_errmsg(-1));
+}
+
+bool dwarf_files_open(struct dwarf_files *files, struct debug_search *search,
+                      const struct module *module, const struct module *debug, GError **error)
+{
+    const struct section section = section_named(debug->names_elf, ".gnu_debugaltlink");
+    struct cursor link = section_bytes(&section);
+    const char *path = cursor_string(&link);
+    if (!open_file(&files->main, debug->names_elf, !search->options->no_lines, error))
+        return false;
+    if (!path)
+        return true;
+    g_autoptr(GString) id = g_string_new(NULL);
+    while (cursor_left(&link))
+        g_string_append_printf(id, "%02x", cursor_u8(&link));
+    files->supplement_module = find_supplement(search, module, debug, path, id->str);
+    if (!files->supplement_module)
+        files->supplement_module = download_debug_file(search, id->str, path);
+    if (!files->supplement_module)
+        return fail(error, "it depends on %s, which is missing", path);
+    if (!open_file(&files->supplement, files->supplement_module->names_elf, false, error))
+        return false;
+    dwarf_setalt(files->main.dwarf, files->supplement.dwarf);
+    return true;
+}
+
+void dwarf_files_close(struct dwarf_files *files)
+{
+    dwarf_end(files->main.dwarf);
+    dwarf_end(files->supplement.dwarf);
+    unpacked_deinit(&files->main.unpacked);
+    unpacked_deinit(&files->supplement.unpacked);
+    g_clear_pointer(&files->supplement_module, module_unref);
+}
+
+/* libdw opens the .dwo file itself, and would wait for ever on a FIFO. */
+static bool split_file_is_regular(Dwarf_Die *unit)
+{
+    Dwarf_Attribute value;
+    const char *folder = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &value));
+    const char *name = dwarf_formstring(dwarf_attr(unit, DW_AT_dwo_name, &value));
+    if (!name)
+        name = dwarf_formstring(dwarf_attr(unit, DW_AT_GNU_dwo_name, &value));
+    if (!name)
+        return false;
+    g_autofree char *path = g_build_filename(*name == '/' || !folder ? "" : folder, name, NULL);
+    return g_file_test(path, G_FILE_TEST_IS_REGULAR);
+}
+
+bool dwarf_unit_contents(Dwarf_Die *unit, Dwarf_Die *contents)
+{
+    uint8_t type = 0;
+    dwarf_cu_info(unit->cu, NULL, &type, NULL, NULL, NULL, NULL, NULL);
+    *contents = *unit;
+    return type != DW_UT_skeleton ||
+           (split_file_is_regular(unit) &&
+            dwarf_cu_info(unit->cu, NULL, NULL, NULL, contents, NULL, NULL, NULL) == 0 &&
+            contents->addr);
+}

@@ -1,0 +1,11 @@
+/* Names in the running kernel. */
+#pragma once
+
+#include <errbar/base.h>
+
+struct kernel_names;
+/* Reads nothing yet. `path` is /proc/kallsyms, or a file of that form. */
+struct kernel_names *kernel_names_create(const char *path, struct notes *notes);
+void kernel_names_destroy(struct kernel_names *names);
+/* The function at an address, or NULL. The text lasts as long as `names`. */
+const char *kernel_name(struct kernel_names *names, uint64_t address);

@@ -1,0 +1,52 @@
+#include "sections.h"
+
+bool section_next(Elf *elf, struct section *section)
+{
+    size_t names;
+    if (elf_getshdrstrndx(elf, &names) != 0)
+        return false;
+    while ((section->handle = elf_nextscn(elf, section->handle)))
+        if (gelf_getshdr(section->handle, &section->header) &&
+            (section->name = elf_strptr(elf, names, section->header.sh_name)))
+            return true;
+    return false;
+}
+
+struct section section_named(Elf *elf, const char *name)
+{
+    for (struct section section = {0}; section_next(elf, &section);)
+        if (section.header.sh_type != SHT_NOBITS && strcmp(section.name, name) == 0)
+            return section;
+    return (struct section){0};
+}
+
+struct cursor section_bytes(const struct section *section)
+{
+    const Elf_Data *data = elf_rawdata(section->handle, NULL);
+    return data && data->d_buf ? cursor_over(data->d_buf, data->d_size) : cursor_over("", 0);
+}
+
+static uint64_t read_leb(struct cursor *cursor, bool is_signed)
+{
+    uint64_t value = 0;
+    unsigned shift = 0;
+    uint8_t byte;
+    do {
+        byte = cursor_u8(cursor);
+        if (shift < 64) {
+            value |= (uint64_t)(byte & 0x7f) << shift;
+            shift += 7;
+        }
+    } while (byte & 0x80);
+    return is_signed && shift < 64 && (byte & 0x40) ? value | UINT64_MAX << shift : value;
+}
+
+uint64_t cursor_uleb(struct cursor *cursor)
+{
+    return read_leb(cursor, false);
+}
+
+int64_t cursor_sleb(struct cursor *cursor)
+{
+    return (int64_t)read_leb(cursor, true);
+}

@@ -1,0 +1,27 @@
+/* Sections of an ELF file. What these return points into the file, and a NULL file has none. */
+#pragma once
+
+#include <errbar/base.h>
+
+#include <gelf.h>
+
+struct section {
+    Elf_Scn *handle;
+    const char *name;
+    GElf_Shdr header;
+};
+
+/* Steps through the sections, from one that is all zeros. */
+bool section_next(Elf *elf, struct section *section);
+/* The section of that name, if it has contents in the file. Otherwise all zeros. */
+struct section section_named(Elf *elf, const char *name);
+/* Its bytes as the file has them; none if it is missing or lies outside the file. */
+struct cursor section_bytes(const struct section *section);
+
+static inline bool section_is_code(const struct section *section)
+{
+    return section->header.sh_flags & SHF_EXECINSTR;
+}
+
+uint64_t cursor_uleb(struct cursor *cursor);
+int64_t cursor_sleb(struct cursor *cursor);
