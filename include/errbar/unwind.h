@@ -26,6 +26,9 @@ struct code_region {
 /* The region that holds a run-time address, or NULL. It must last until the walk returns. */
 typedef const struct code_region *code_lookup(void *space, uint64_t address);
 
+/* Copies JIT code out of the running process. Returns whether all of it could be read. */
+typedef bool code_reader(void *space, uint64_t address, void *bytes, size_t size);
+
 struct frame {
     struct module *module; /* NULL outside all known code */
     uint64_t address;      /* link-time; a caller's lies inside its call instruction */
@@ -42,6 +45,7 @@ struct unwind_input {
     const uint64_t *chain; /* the kernel's own frame-pointer walk: pc, then return addresses */
     size_t chain_length;
     code_lookup *lookup;
+    code_reader *read_code; /* may be NULL: fewer stacks through JIT code are then whole */
     void *space;
     uint64_t space_version; /* differs between address spaces, and after any change to one */
     bool may_block;         /* slow work, such as first reading a table, is allowed */

@@ -1,0 +1,2 @@
+# Zydis, the x86 decoder, has no pkg-config file.
+LIBS += -lZydis

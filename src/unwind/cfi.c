@@ -1,0 +1,137 @@
+#include "cfi.h"
+
+#include <dwarf.h>
+
+/* Where the caller's value of a register is. */
+struct location {
+    enum { UNDEFINED, UNCHANGED, IN_MEMORY, COMPUTED } kind;
+    Dwarf_Op *ops;
+    size_t count;
+    Dwarf_Op storage[3];
+};
+
+static void locate(Dwarf_Frame *row, int number, struct location *out)
+{
+    if (dwarf_frame_register(row, number, out->storage, &out->ops, &out->count) != 0) {
+        out->kind = UNDEFINED;
+    } else if (out->count == 0) {
+        out->kind = out->ops ? UNDEFINED : UNCHANGED;
+    } else {
+        uint8_t last = out->ops[out->count - 1].atom;
+        out->kind = last == DW_OP_stack_value || last == DW_OP_regx ? COMPUTED : IN_MEMORY;
+    }
+}
+
+/* Whether the location fits a struct rule's offset. */
+static bool as_offset(const struct location *location, int64_t *offset)
+{
+    *offset = 0;
+    if (location->kind != IN_MEMORY)
+        return location->kind == UNCHANGED;
+    if (location->count != 2 || location->ops[0].atom != DW_OP_call_frame_cfa ||
+        location->ops[1].atom != DW_OP_plus_uconst)
+        return false;
+    *offset = (int64_t)location->ops[1].number;
+    return *offset < 0;
+}
+
+struct rule cfi_reduce(const struct arch *arch, Dwarf_Frame *row)
+{
+    bool signal;
+    int column = dwarf_frame_info(row, NULL, NULL, &signal);
+    struct location ra, fp;
+    locate(row, column, &ra);
+    if (ra.kind == UNDEFINED)
+        return rule_of_kind(RULE_ROOT);
+    locate(row, arch->fp, &fp);
+
+    struct rule general = rule_of_kind(RULE_GENERAL);
+    general.planted = signal;
+    Dwarf_Op *cfa;
+    size_t count;
+    int64_t ra_offset, fp_offset;
+    if (signal || dwarf_frame_cfa(row, &cfa, &count) != 0 || count != 1 ||
+        cfa->atom != DW_OP_bregx || (cfa->number != arch->sp && cfa->number != arch->fp) ||
+        !as_offset(&ra, &ra_offset) || !as_offset(&fp, &fp_offset) ||
+        (ra_offset == 0 && (!arch->link || column != arch->link)))
+        return general;
+    /* Code that switches stacks, such as longjmp, gives sp a rule of its own. */
+    struct location sp;
+    locate(row, arch->sp, &sp);
+    if (sp.kind == IN_MEMORY || (sp.kind == COMPUTED && sp.ops[0].atom != DW_OP_call_frame_cfa))
+        return general;
+    struct rule rule = rule_with_offsets(cfa->number == arch->sp ? RULE_SP : RULE_FP, SOURCE_CFI,
+                                         (int64_t)cfa->number2, fp_offset, ra_offset);
+    return rule.kind == RULE_NONE ? general : rule;
+}
+
+struct step {
+    const struct arch *arch;
+    Dwarf_Frame *row;
+    struct expression_context context;
+    bool signal;
+};
+
+static bool current_value(const struct step *step, int number, uint64_t *value)
+{
+    if (!registers_have(step->context.registers, (uint64_t)number))
+        return false;
+    *value = step->context.registers->values[number];
+    return true;
+}
+
+/* Compilers leave a register's rule in force after the epilogue has restored it. Its slot is then
+ * below sp or, if the rule counts from the restored frame pointer, anywhere at all. */
+static bool already_restored(const struct step *step, const struct location *location,
+                             uint64_t slot)
+{
+    bool from_fp = location->count == 2 && location->ops[1].atom == DW_OP_breg0 + step->arch->fp;
+    return !step->signal && (slot < step->context.registers->values[step->arch->sp] ||
+                             (from_fp && slot >= step->context.cfa));
+}
+
+static bool recover(const struct step *step, int number, bool preserved, uint64_t *value)
+{
+    struct location location;
+    locate(step->row, number, &location);
+    /* libdw's defaults for x86-64 mistake rax for rbx, so the ABI decides what is kept. */
+    if (location.kind == UNDEFINED || location.kind == UNCHANGED)
+        return preserved && current_value(step, number, value);
+    if (!expression_evaluate(&step->context, location.ops, location.count, value))
+        return false;
+    if (location.kind == COMPUTED)
+        return true;
+    if (already_restored(step, &location, *value))
+        return current_value(step, number, value);
+    return stack_read(step->context.stack, *value, value);
+}
+
+bool cfi_step(const struct arch *arch, Dwarf_Frame *row, struct stack *stack,
+              struct registers *registers, bool *interrupted)
+{
+    struct step step = {.arch = arch, .row = row, .context = {registers, stack, 0}};
+    int column = dwarf_frame_info(row, NULL, NULL, &step.signal);
+    /* On x86 the column after the general registers is the pc, and expressions read it. */
+    if (!arch->link)
+        registers_set(registers, arch->register_count, registers->pc);
+
+    Dwarf_Op *ops;
+    size_t count;
+    struct registers caller = {0};
+    if (dwarf_frame_cfa(row, &ops, &count) != 0 ||
+        !expression_evaluate(&step.context, ops, count, &step.context.cfa))
+        return false;
+    if (!arch->link)
+        registers->known &= ~register_bit(arch->register_count);
+    if (!recover(&step, column, true, &caller.pc))
+        return false;
+    registers_set(&caller, arch->sp, step.context.cfa);
+    for (int number = 0; number < arch->register_count; number++) {
+        uint64_t value;
+        if (number != column && recover(&step, number, arch->preserved >> number & 1, &value))
+            registers_set(&caller, (unsigned)number, value);
+    }
+    *registers = caller;
+    *interrupted = step.signal;
+    return true;
+}

@@ -1,0 +1,124 @@
+/* Steps that no CFI vouches for. Each is checked against the stack, and a doubt ends the walk. */
+#include "code.h"
+#include "walk.h"
+
+/* Below this, a word is a number and not an address. */
+enum { LOWEST_MAPPING = 4096 };
+
+bool is_return_address(struct walk *walk, uint64_t word)
+{
+    const struct code_region *region = word < LOWEST_MAPPING ? NULL : walk_find_caller(walk, &word);
+    if (!region || !region->table)
+        return region;
+    if (!region->table->opened && !walk->input->may_block)
+        return walk_stop(walk, UNWIND_WOULD_BLOCK);
+    table_open(region->table);
+    if (!region->table->arch)
+        return true;
+    struct code code;
+    code_init_file(&code, region->table, false);
+    return code_follows_call(&code, word - region->bias) ||
+           code_sigreturn_rule(&code, word - region->bias).kind == RULE_SIGRETURN;
+}
+
+static bool refuse(struct walk *walk)
+{
+    return walk_stop(walk, walk->end == UNWIND_WOULD_BLOCK ? UNWIND_WOULD_BLOCK : UNWIND_NO_RULE);
+}
+
+/* Takes the step only if it leads to a return address. */
+static bool step_checked(struct walk *walk, struct rule rule)
+{
+    struct registers before = walk->registers;
+    bool was_caller = walk->caller;
+    if (!step_by_offsets(walk, rule))
+        return false;
+    /* A zero frame pointer marks the first frame, whose return address no call has made. */
+    const struct registers *now = &walk->registers;
+    bool first =
+        rule.fp_offset && registers_have(now, walk->arch->fp) && now->values[walk->arch->fp] == 0;
+    uint64_t pc = now->pc;
+    if (first && rule.source != SOURCE_JUMP ? walk_find_caller(walk, &pc) != NULL
+                                            : is_return_address(walk, pc))
+        return true;
+    walk->registers = before;
+    walk->caller = was_caller;
+    return refuse(walk);
+}
+
+static struct rule frame_pointer_rule(const struct arch *arch)
+{
+    int64_t word = arch->word_size;
+    return rule_with_offsets(RULE_FP, SOURCE_CODE, 2 * word, -2 * word, -word);
+}
+
+/* If the frame pointer were an outer function's, this function's return address would lie between
+ * it and sp, or in the link register. */
+static bool owns_frame_pointer(struct walk *walk)
+{
+    const struct arch *arch = walk->arch;
+    const struct registers *registers = &walk->registers;
+    uint64_t sp = registers->values[arch->sp], fp = registers->values[arch->fp], word;
+    if (fp < sp || fp % arch->word_size)
+        return refuse(walk);
+    if (!stack_read(&walk->stack, fp + arch->word_size, &word))
+        return refuse(walk);
+    if (arch->link && !walk->caller &&
+        (!registers_have(registers, arch->link) || registers->values[arch->link] != word))
+        return refuse(walk);
+    for (uint64_t slot = sp; slot < fp; slot += arch->word_size)
+        if (!stack_read(&walk->stack, slot, &word) || is_return_address(walk, word) ||
+            walk->end == UNWIND_WOULD_BLOCK)
+            return refuse(walk);
+    return true;
+}
+
+static bool step_by_frame_pointer(struct walk *walk)
+{
+    const struct arch *arch = walk->arch;
+    if (!registers_have(&walk->registers, arch->fp))
+        return refuse(walk);
+    if (walk->caller && walk->registers.values[arch->fp] == 0)
+        return walk_stop(walk, UNWIND_ROOT);
+    bool trusted = walk->caller && walk->method == UNWIND_FP;
+    if (!(trusted || owns_frame_pointer(walk)))
+        return false;
+    return step_checked(walk, frame_pointer_rule(arch));
+}
+
+/* Whether the frame pointer points into the frame that a RULE_SP describes, as its link. */
+static bool frame_is_linked(const struct walk *walk, struct rule rule, int64_t fp_offset)
+{
+    const struct registers *registers = &walk->registers;
+    return registers_have(registers, walk->arch->fp) &&
+           registers->values[walk->arch->fp] ==
+               offset_by(registers->values[walk->arch->sp], rule.cfa_offset + fp_offset);
+}
+
+/* Every Go function that has a frame links it, right under its return address. */
+static bool step_in_go(struct walk *walk, struct rule rule)
+{
+    struct rule linked = frame_pointer_rule(walk->arch);
+    if (frame_is_linked(walk, rule, linked.fp_offset))
+        return step_by_offsets(walk, linked);
+    if (!walk->caller || rule.planted || !registers_have(&walk->registers, walk->arch->fp))
+        return step_checked(walk, rule);
+    if (walk->registers.values[walk->arch->fp] == 0)
+        return walk_stop(walk, UNWIND_ROOT);
+    return step_checked(walk, rule);
+}
+
+bool step_by_inference(struct walk *walk, struct rule rule)
+{
+    walk->end = UNWIND_NO_RULE;
+    if (rule.kind == RULE_NONE)
+        return step_by_frame_pointer(walk);
+    if (rule.source == SOURCE_GO)
+        return step_in_go(walk, rule);
+    if (walk->method == UNWIND_FP && walk->caller && rule.kind == RULE_SP &&
+        !frame_is_linked(walk, rule, rule.fp_offset))
+        return refuse(walk);
+    if (step_checked(walk, rule))
+        return true;
+    return walk->end == UNWIND_NO_RULE && step_by_frame_pointer(walk);
+}

@@ -1,0 +1,47 @@
+#include "rule.h"
+
+enum { FIRST_BITS = 4 };
+
+struct rule rule_with_offsets(enum rule_kind kind, enum rule_source source, int64_t cfa, int64_t fp,
+                              int64_t ra)
+{
+    if (cfa < -RULE_MAX_CFA_OFFSET || cfa > RULE_MAX_CFA_OFFSET || fp != (int16_t)fp ||
+        ra != (int16_t)ra)
+        return rule_of_kind(RULE_NONE);
+    return (struct rule){.kind = kind & 7,
+                         .source = source & 3,
+                         .cfa_offset = (int32_t)((uint32_t)cfa << 8) >> 8,
+                         .fp_offset = (int16_t)fp,
+                         .ra_offset = (int16_t)ra};
+}
+
+static void allocate(struct rule_cache *cache, unsigned bits)
+{
+    cache->mask = ((size_t)1 << bits) - 1;
+    cache->shift = 64 - bits;
+    cache->slots = g_new0(struct rule_slot, cache->mask + 1);
+}
+
+void rule_cache_init(struct rule_cache *cache)
+{
+    cache->used = 0;
+    allocate(cache, FIRST_BITS);
+}
+
+void rule_cache_deinit(struct rule_cache *cache)
+{
+    g_free(cache->slots);
+}
+
+void rule_cache_add(struct rule_cache *cache, uint64_t key, struct rule rule)
+{
+    if (++cache->used > cache->mask / 2) {
+        struct rule_cache old = *cache;
+        allocate(cache, 64 - old.shift + 1);
+        for (size_t i = 0; i <= old.mask; i++)
+            if (old.slots[i].key)
+                *rule_cache_slot(cache, old.slots[i].key) = old.slots[i];
+        rule_cache_deinit(&old);
+    }
+    *rule_cache_slot(cache, key) = (struct rule_slot){key, rule};
+}

@@ -1,0 +1,146 @@
+#include "table.h"
+
+#include <gelf.h>
+#include <stdlib.h>
+
+struct unwind_table *unwind_table_create(Elf *elf)
+{
+    struct unwind_table *table = g_new0(struct unwind_table, 1);
+    table->elf = elf;
+    table->segments = g_array_new(false, false, sizeof(struct segment));
+    table->stubs = g_array_new(false, false, sizeof(struct span));
+    table->rows = g_hash_table_new_full(NULL, NULL, NULL, free);
+    rule_cache_init(&table->cache);
+    return table;
+}
+
+void unwind_table_destroy(struct unwind_table *table)
+{
+    if (!table)
+        return;
+    g_hash_table_unref(table->rows);
+    g_array_unref(table->segments);
+    g_array_unref(table->stubs);
+    rule_cache_deinit(&table->cache);
+    dwarf_cfi_end(table->eh_frame);
+    dwarf_end(table->dwarf);
+    g_free(table);
+}
+
+static void read_segments(struct unwind_table *table)
+{
+    size_t count = 0, file_size = 0;
+    const uint8_t *file = (const uint8_t *)elf_rawfile(table->elf, &file_size);
+    elf_getphdrnum(table->elf, &count);
+    GElf_Phdr header;
+    for (int i = 0; file && (size_t)i < count && gelf_getphdr(table->elf, i, &header); i++) {
+        if (header.p_offset > file_size || header.p_filesz > file_size - header.p_offset)
+            continue;
+        struct segment segment = {{header.p_vaddr, header.p_vaddr + header.p_filesz},
+                                  file + header.p_offset};
+        if (header.p_type == PT_LOAD)
+            g_array_append_val(table->segments, segment);
+        else if (header.p_type == PT_GNU_EH_FRAME)
+            table->eh_frame_hdr = segment.span;
+    }
+}
+
+static void read_sections(struct unwind_table *table)
+{
+    size_t names;
+    if (elf_getshdrstrndx(table->elf, &names) != 0)
+        return;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(table->elf, section));) {
+        GElf_Shdr header;
+        const char *name =
+            gelf_getshdr(section, &header) ? elf_strptr(table->elf, names, header.sh_name) : NULL;
+        if (!name)
+            continue;
+        struct span span = {header.sh_addr, header.sh_addr + header.sh_size};
+        if (g_str_has_prefix(name, ".plt") || g_str_equal(name, ".iplt")) {
+            g_array_append_val(table->stubs, span);
+            if (g_str_equal(name, ".plt"))
+                table->plt = span;
+        } else if (g_str_equal(name, ".go.buildinfo")) {
+            table->is_go = true;
+        } else if (g_str_equal(name, ".debug_frame") || g_str_equal(name, ".zdebug_frame")) {
+            table->debug_frame_unread = true;
+        } else if (g_str_has_prefix(name, ".debug_") || g_str_has_prefix(name, ".zdebug_")) {
+            /* libdw would decompress it. This changes only libelf's copy of the header. */
+            header.sh_type = SHT_NOBITS;
+            gelf_update_shdr(section, &header);
+        }
+    }
+}
+
+static Dwarf_Frame *find_frame(Dwarf_CFI *cfi, uint64_t address)
+{
+    Dwarf_Frame *frame;
+    return cfi && dwarf_cfi_addrframe(cfi, address, &frame) == 0 ? frame : NULL;
+}
+
+/* Without a search table, libdw indexes entries until one matches. None matches this address, so
+ * the slow part happens now. */
+static Dwarf_CFI *indexed(Dwarf_CFI *cfi)
+{
+    free(find_frame(cfi, UINT64_MAX - 1));
+    return cfi;
+}
+
+void table_open(struct unwind_table *table)
+{
+    GElf_Ehdr header;
+    if (table->opened)
+        return;
+    table->opened = true;
+    if (!gelf_getehdr(table->elf, &header) || !(table->arch = arch_for_machine(header.e_machine)))
+        return;
+    table->entry = header.e_entry;
+    read_segments(table);
+    read_sections(table);
+    table->eh_frame = indexed(dwarf_getcfi_elf(table->elf));
+}
+
+const uint8_t *table_bytes(const struct unwind_table *table, uint64_t address, size_t *size)
+{
+    for (guint i = 0; i < table->segments->len; i++) {
+        const struct segment *segment = &g_array_index(table->segments, struct segment, i);
+        if (span_holds(segment->span, address)) {
+            *size = MIN(*size, segment->span.end - address);
+            return segment->bytes + (address - segment->span.start);
+        }
+    }
+    *size = 0;
+    return NULL;
+}
+
+bool table_in_plt(const struct unwind_table *table, uint64_t address)
+{
+    for (guint i = 0; i < table->stubs->len; i++)
+        if (span_holds(g_array_index(table->stubs, struct span, i), address))
+            return true;
+    return false;
+}
+
+struct row table_find_row(struct unwind_table *table, uint64_t address, bool may_block)
+{
+    Dwarf_Frame *frame = find_frame(table->eh_frame, address);
+    if (frame)
+        return (struct row){.frame = frame};
+    if (table->debug_frame_unread) {
+        if (!may_block)
+            return (struct row){.would_block = true};
+        table->debug_frame_unread = false;
+        table->dwarf = dwarf_begin_elf(table->elf, DWARF_C_READ, NULL);
+        table->debug_frame = indexed(dwarf_getcfi(table->dwarf));
+    }
+    return (struct row){.frame = find_frame(table->debug_frame, address), .from_go = table->is_go};
+}
+
+Dwarf_Frame *table_kept_row(struct unwind_table *table, uint64_t address)
+{
+    Dwarf_Frame *frame = g_hash_table_lookup(table->rows, GSIZE_TO_POINTER(address));
+    if (!frame && (frame = table_find_row(table, address, false).frame))
+        g_hash_table_insert(table->rows, GSIZE_TO_POINTER(address), frame);
+    return frame;
+}

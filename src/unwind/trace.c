@@ -1,0 +1,303 @@
+/* Runs code symbolically, to learn where a frame without CFI keeps its return address. */
+#include "code.h"
+
+#include "stack.h"
+
+/* Instructions to follow: within the time of a walk that may not block, and at most. */
+enum { QUICK_STEPS = 400, MAX_STEPS = 8000, ENTRY_STEPS = 200 };
+enum { MAX_STORES = 6 };
+
+/* A value in terms of the registers at the start of the trace. */
+struct value {
+    enum __attribute__((packed)) { OPAQUE, SUM, LOADED } kind; /* LOADED: the word at the sum */
+    uint8_t base;
+    int32_t offset;
+};
+
+/* One way through the code. */
+struct path {
+    uint64_t address;
+    struct value registers[ARCH_MAX_REGISTERS];
+    struct {
+        struct value slot, content;
+    } stores[MAX_STORES];
+    size_t store_count;
+    struct value sp_at_call; /* at the latest call that might not return */
+};
+
+struct trace {
+    struct code *code;
+    const struct arch *arch;
+    GArray *pending;     /* of struct path */
+    GHashTable *visited; /* addresses */
+    unsigned steps_left;
+};
+
+static bool same_value(struct value a, struct value b)
+{
+    return a.kind != OPAQUE && a.kind == b.kind && a.base == b.base && a.offset == b.offset;
+}
+
+static struct value plus(struct value value, int64_t offset)
+{
+    if (offset != 0 &&
+        (value.kind != SUM || __builtin_add_overflow(value.offset, offset, &value.offset)))
+        value.kind = OPAQUE;
+    return value;
+}
+
+static struct value *stored_at(struct path *path, struct value slot)
+{
+    for (size_t i = 0; i < path->store_count; i++)
+        if (same_value(path->stores[i].slot, slot))
+            return &path->stores[i].content;
+    return NULL;
+}
+
+/* Only saves of the frame pointer and the return address are worth a place. */
+static void store(const struct arch *arch, struct path *path, uint8_t reg, struct value slot)
+{
+    struct value *content = stored_at(path, slot);
+    bool wanted =
+        reg == arch->fp || (arch->link && reg == arch->link) || path->registers[reg].kind == LOADED;
+    if (!content && wanted && slot.kind == SUM && path->store_count < MAX_STORES &&
+        (slot.base == arch->sp || slot.base == arch->fp)) {
+        path->stores[path->store_count].slot = slot;
+        content = &path->stores[path->store_count++].content;
+    }
+    if (content)
+        *content = path->registers[reg];
+}
+
+static struct value load(struct path *path, struct value slot)
+{
+    const struct value *content = stored_at(path, slot);
+    slot.kind = slot.kind == SUM ? LOADED : OPAQUE;
+    return content ? *content : slot;
+}
+
+static void clobber(struct path *path, uint64_t registers)
+{
+    for (; registers; registers &= registers - 1)
+        path->registers[__builtin_ctzll(registers)].kind = OPAQUE;
+}
+
+/* 32-bit x86 code calls a function of one instruction to learn its own address. */
+static bool is_pc_thunk(struct trace *trace, uint64_t address)
+{
+    if (trace->arch != &arch_i386 || !address)
+        return false;
+    struct instruction first = code_decode(trace->code, address);
+    return first.effect_count == 1 &&
+           code_decode(trace->code, address + first.size).flow == FLOW_RETURN;
+}
+
+static void apply(struct trace *trace, struct path *path, const struct instruction *instruction)
+{
+    const struct arch *arch = trace->arch;
+    for (size_t i = 0; i < instruction->effect_count; i++) {
+        const struct effect *effect = &instruction->effects[i];
+        struct value sum = plus(path->registers[effect->base], effect->offset);
+        if (effect->kind == EFFECT_STORE)
+            store(arch, path, effect->reg, sum);
+        else
+            path->registers[effect->reg] = effect->kind == EFFECT_LOAD ? load(path, sum) : sum;
+    }
+    clobber(path, instruction->clobbered);
+    if (instruction->flow == FLOW_CALL && !is_pc_thunk(trace, instruction->target)) {
+        clobber(path, (register_bit(arch->register_count) - 1) & ~arch->preserved &
+                          ~register_bit(arch->sp));
+        path->sp_at_call = path->registers[arch->sp];
+    }
+}
+
+static struct path trace_begin(struct trace *trace, struct code *code, uint64_t address)
+{
+    *trace = (struct trace){.code = code,
+                            .arch = code->arch,
+                            .pending = g_array_new(false, false, sizeof(struct path)),
+                            .visited = g_hash_table_new(NULL, NULL),
+                            .steps_left = code->may_block ? MAX_STEPS : QUICK_STEPS};
+    struct path path = {.address = address};
+    for (uint8_t i = 0; i < code->arch->register_count; i++)
+        path.registers[i] = (struct value){SUM, i, 0};
+    return path;
+}
+
+static void trace_end(struct trace *trace)
+{
+    g_array_unref(trace->pending);
+    g_hash_table_unref(trace->visited);
+}
+
+/* Runs one instruction, leaving the other side of a branch for later. After a return or an
+ * indirect jump the address stays. Gives FLOW_STOP for code that was seen before. */
+static enum flow advance(struct trace *trace, struct path *path)
+{
+    if (!trace->steps_left || !g_hash_table_add(trace->visited, GSIZE_TO_POINTER(path->address)))
+        return FLOW_STOP;
+    trace->steps_left--;
+    struct instruction instruction = code_decode(trace->code, path->address);
+    apply(trace, path, &instruction);
+    uint64_t next = path->address + instruction.size;
+    if (instruction.flow == FLOW_BRANCH) {
+        path->address = instruction.target;
+        g_array_append_vals(trace->pending, path, 1);
+    }
+    if (instruction.flow < FLOW_INDIRECT_JUMP)
+        path->address = instruction.flow == FLOW_JUMP ? instruction.target : next;
+    return instruction.flow;
+}
+
+static bool take_pending(struct trace *trace, struct path *path)
+{
+    if (!trace->pending->len || !trace->steps_left)
+        return false;
+    *path = g_array_index(trace->pending, struct path, trace->pending->len - 1);
+    g_array_set_size(trace->pending, trace->pending->len - 1);
+    return true;
+}
+
+static bool out_of_time(const struct trace *trace)
+{
+    return !trace->steps_left && !trace->code->may_block;
+}
+
+/* The offset for a struct rule, of a register that has this value when the frame is left. */
+static bool saved_offset(struct value value, uint8_t reg, struct value cfa, int64_t *offset)
+{
+    *offset = value.kind == LOADED ? (int64_t)value.offset - cfa.offset : 0;
+    if (value.kind == LOADED)
+        return value.base == cfa.base && *offset < 0;
+    return same_value(value, (struct value){SUM, reg, 0});
+}
+
+/* The rule for a path that now leaves its frame, with `extra` bytes on top of the return address.
+ */
+static struct rule exit_rule(const struct arch *arch, struct path *path, enum rule_source source,
+                             int64_t extra)
+{
+    struct value sp = plus(path->registers[arch->sp], extra);
+    struct value cfa = plus(sp, arch->link ? 0 : arch->word_size);
+    struct value ra = arch->link ? path->registers[arch->link] : load(path, sp);
+    int64_t fp_offset, ra_offset;
+    /* No function makes a call from an empty frame: such a path ran past a call that never
+     * returns, into the next function. */
+    if (cfa.kind != SUM || (cfa.base != arch->sp && cfa.base != arch->fp) ||
+        same_value(sp, path->sp_at_call) || (cfa.base == arch->sp && sp.offset < 0) ||
+        !saved_offset(ra, arch->link, cfa, &ra_offset) || (!arch->link && !ra_offset) ||
+        !saved_offset(path->registers[arch->fp], arch->fp, cfa, &fp_offset))
+        return rule_of_kind(RULE_NONE);
+    return rule_with_offsets(cfa.base == arch->sp ? RULE_SP : RULE_FP, source, cfa.offset,
+                             fp_offset, ra_offset);
+}
+
+/* Whether a jump is the one that ends the PLT's header, which leaves two words for the resolver. */
+static bool enters_resolver(struct code *code, uint64_t jump)
+{
+    enum { LONGEST_HEADER = 32 };
+    uint64_t address = code->table->plt.start;
+    bool pushed = false;
+    while (address < jump && jump - address < LONGEST_HEADER) {
+        struct instruction instruction = code_decode(code, address);
+        if (instruction.flow > FLOW_PADDING)
+            break;
+        for (size_t i = 0; i < instruction.effect_count; i++)
+            pushed |= instruction.effects[i].reg == code->arch->sp;
+        address += instruction.size;
+    }
+    return pushed && address == jump;
+}
+
+static struct rule jump_rule(struct code *code, struct path *path)
+{
+    if (!code->table || !table_in_plt(code->table, path->address))
+        return exit_rule(code->arch, path, SOURCE_JUMP, 0);
+    return exit_rule(code->arch, path, SOURCE_CODE,
+                     enters_resolver(code, path->address) ? 2 * code->arch->word_size : 0);
+}
+
+struct rule trace_to_exit(struct code *code, uint64_t address, bool caller)
+{
+    __attribute__((cleanup(trace_end))) struct trace trace;
+    struct path path = trace_begin(&trace, code, address);
+    if (caller) {
+        path.sp_at_call = path.registers[code->arch->sp];
+        clobber(&path, code->arch->link ? register_bit(code->arch->link) : 0);
+    }
+    struct rule best = rule_of_kind(RULE_NONE);
+    do {
+        enum flow flow;
+        while ((flow = advance(&trace, &path)) < FLOW_INDIRECT_JUMP)
+            continue;
+        if (flow == FLOW_STOP)
+            continue;
+        struct rule rule = flow == FLOW_RETURN ? exit_rule(code->arch, &path, SOURCE_CODE, 0)
+                                               : jump_rule(code, &path);
+        if (rule.kind != RULE_NONE && rule.source == SOURCE_CODE)
+            return rule;
+        if (best.kind == RULE_NONE)
+            best = rule;
+    } while (take_pending(&trace, &path));
+    return out_of_time(&trace) ? rule_of_kind(RULE_WOULD_BLOCK) : best;
+}
+
+bool trace_from_entry(struct code *code, uint64_t entry, uint64_t address)
+{
+    __attribute__((cleanup(trace_end))) struct trace trace;
+    struct path path = trace_begin(&trace, code, entry);
+    trace.steps_left = ENTRY_STEPS;
+    bool reached = false;
+    do {
+        enum flow flow;
+        do
+            reached |= path.address == address;
+        while ((flow = advance(&trace, &path)) < FLOW_INDIRECT_JUMP);
+        if (flow == FLOW_RETURN) /* some linkers give a library its first function as entry */
+            return false;
+    } while (take_pending(&trace, &path));
+    return reached;
+}
+
+/* Takes up the code after the lowest dead end below `limit`, as a jump table might. */
+static bool take_unreached(struct trace *trace, uint64_t *from, uint64_t limit)
+{
+    while (*from < limit && g_hash_table_contains(trace->visited, GSIZE_TO_POINTER(*from)))
+        *from += MAX(code_decode(trace->code, *from).size, 1);
+    return trace->steps_left && *from <= limit &&
+           !g_hash_table_contains(trace->visited, GSIZE_TO_POINTER(*from));
+}
+
+struct rule trace_frame_size(struct code *code, uint64_t prologue, uint64_t address)
+{
+    const struct arch *arch = code->arch;
+    __attribute__((cleanup(trace_end))) struct trace trace;
+    struct path path = trace_begin(&trace, code, prologue), at_switch = {0};
+    struct rule answer = rule_of_kind(RULE_NONE);
+    const struct value *sp = &path.registers[arch->sp], *fp = &path.registers[arch->fp];
+    for (uint64_t unreached = prologue;;) {
+        /* A path is of interest until it gives up its frame pointer. */
+        for (enum flow flow = FLOW_NEXT; flow < FLOW_INDIRECT_JUMP && fp->kind == SUM;) {
+            bool framed = fp->base == arch->sp;
+            if (sp->kind != SUM) /* alloca or realignment, on any path */
+                return rule_of_kind(RULE_NONE);
+            if (framed && path.address == address && answer.kind == RULE_NONE)
+                answer =
+                    rule_with_offsets(RULE_SP, SOURCE_CODE, (int64_t)fp->offset - sp->offset, 0, 0);
+            flow = advance(&trace, &path);
+            if (framed && flow == FLOW_INDIRECT_JUMP)
+                at_switch = path;
+            if (framed && fp->base != arch->sp)
+                break;
+        }
+        if (take_pending(&trace, &path))
+            continue;
+        if (!at_switch.address || !take_unreached(&trace, &unreached, address))
+            break;
+        path = at_switch;
+        path.address = unreached;
+    }
+    if (!trace.steps_left)
+        return rule_of_kind(out_of_time(&trace) ? RULE_WOULD_BLOCK : RULE_NONE);
+    return answer;
+}

@@ -1,0 +1,254 @@
+#include "walk.h"
+
+#include "cfi.h"
+
+struct unwinder *unwinder_create(enum unwind_method method)
+{
+    struct unwinder *unwinder = g_new0(struct unwinder, 1);
+    unwinder->method = method;
+    return unwinder;
+}
+
+void unwinder_destroy(struct unwinder *unwinder)
+{
+    if (!unwinder)
+        return;
+    g_free(unwinder->jit_rules);
+    g_free(unwinder->frames);
+    g_free(unwinder);
+}
+
+bool walk_stop_at_missed_word(struct walk *walk)
+{
+    const uint64_t largest_stack = UINT64_C(1) << 30;
+    bool deep = walk->input->copy_full && walk->stack.missed - walk->stack.start < largest_stack;
+    return walk_stop(walk, deep ? UNWIND_DEEP : UNWIND_UNREADABLE);
+}
+
+static inline const struct code_region *find_region(const struct walk *walk, uint64_t address)
+{
+    const struct code_region *last = walk->region;
+    if (address - last->start < last->end - last->start)
+        return last;
+    return walk->input->lookup(walk->input->space, address);
+}
+
+inline const struct code_region *walk_find_caller(const struct walk *walk, uint64_t *address)
+{
+    const struct code_region *region = find_region(walk, *address - 1);
+    for (const uint8_t *bits = walk->arch->address_bits; !region && bits && *bits; bits++) {
+        *address &= (UINT64_C(1) << *bits) - 1;
+        region = find_region(walk, *address - 1);
+    }
+    return region;
+}
+
+inline struct rule walk_rule(struct walk *walk)
+{
+    const struct code_region *region = walk->region;
+    if (G_UNLIKELY(!region->table))
+        return jit_rule(walk);
+    unsigned question =
+        (walk->caller ? ASK_CALLER : 0U) | (walk->method == UNWIND_FP ? ASK_WITHOUT_CFI : 0U);
+    return table_rule(region->table, walk->registers.pc - region->bias, question,
+                      walk->input->may_block);
+}
+
+inline bool walk_add_frame(struct walk *walk, bool planted)
+{
+    struct unwinder *unwinder = walk->unwinder;
+    if (walk->count == unwinder->capacity)
+        return walk_stop(walk, UNWIND_NO_RULE);
+    uint64_t address = walk->registers.pc - walk->region->bias - (walk->caller && !planted);
+    unwinder->frames[walk->count++] = (struct frame){walk->region->module, address};
+    return true;
+}
+
+inline bool step_by_offsets(struct walk *walk, struct rule rule)
+{
+    const struct arch *arch = walk->arch;
+    struct registers *registers = &walk->registers;
+    uint64_t *sp = &registers->values[arch->sp], *fp = &registers->values[arch->fp];
+    if (rule.kind == RULE_FP && !registers_have(registers, arch->fp))
+        return walk_stop(walk, UNWIND_NO_RULE);
+    uint64_t cfa = offset_by(rule.kind == RULE_FP ? *fp : *sp, rule.cfa_offset), pc;
+
+    /* A slot below sp has been popped, so the register holds the value again. */
+    if (G_LIKELY(rule.ra_offset && (!arch->link || offset_by(cfa, rule.ra_offset) >= *sp))) {
+        if (!stack_read(&walk->stack, offset_by(cfa, rule.ra_offset), &pc))
+            return walk_stop_at_missed_word(walk);
+        if (cfa <= *sp)
+            return walk_stop(walk, UNWIND_NO_RULE);
+    } else if (arch->link && registers_have(registers, arch->link) && cfa >= *sp) {
+        pc = registers->values[arch->link];
+    } else {
+        return walk_stop(walk, UNWIND_NO_RULE);
+    }
+    uint64_t fp_known = registers->known & register_bit(arch->fp);
+    if (rule.fp_offset && offset_by(cfa, rule.fp_offset) >= *sp)
+        fp_known = stack_read(&walk->stack, offset_by(cfa, rule.fp_offset), fp)
+                       ? register_bit(arch->fp)
+                       : 0;
+    registers->known = fp_known | register_bit(arch->sp);
+    registers->pc = pc;
+    *sp = cfa;
+    walk->caller = true;
+    return true;
+}
+
+static bool step_by_row(struct walk *walk, Dwarf_Frame *row)
+{
+    uint64_t sp = walk->registers.values[walk->arch->sp], pc = walk->registers.pc;
+    bool interrupted;
+    walk->stack.missed = 0;
+    if (!cfi_step(walk->arch, row, &walk->stack, &walk->registers, &interrupted)) {
+        if (walk->stack.missed)
+            return walk_stop_at_missed_word(walk);
+        walk->wants_all_registers = walk->caller;
+        return walk_stop(walk, UNWIND_NO_RULE);
+    }
+    walk->caller = !interrupted;
+    return walk->registers.values[walk->arch->sp] != sp || walk->registers.pc != pc ||
+           walk_stop(walk, UNWIND_NO_RULE);
+}
+
+static bool step_out_of_handler(struct walk *walk, struct rule rule)
+{
+    const struct arch *arch = walk->arch;
+    uint64_t slot = offset_by(walk->registers.values[arch->sp], rule.cfa_offset), value;
+    for (const uint8_t *number = arch->sigreturns[rule.ra_offset].order;;
+         number++, slot += arch->word_size) {
+        if (!stack_read(&walk->stack, slot, &value))
+            return walk_stop_at_missed_word(walk);
+        if (*number == ARCH_PC)
+            break;
+        if (*number != ARCH_SKIP)
+            registers_set(&walk->registers, *number, value);
+    }
+    walk->registers.pc = value;
+    walk->caller = false;
+    return true;
+}
+
+/* A thread that was read from /proc has no frame pointer, but a frame of fixed size implies it. */
+static bool step_without_fp(struct walk *walk, struct rule rule)
+{
+    const struct code_region *region = walk->region;
+    struct rule size =
+        table_rule(region->table, walk->registers.pc - region->bias,
+                   ASK_FP_FROM_SP | (walk->caller ? ASK_CALLER : 0U), walk->input->may_block);
+    if (size.kind != RULE_SP)
+        return walk_stop(walk, size.kind == RULE_WOULD_BLOCK ? UNWIND_WOULD_BLOCK : UNWIND_NO_RULE);
+    registers_set(&walk->registers, walk->arch->fp,
+                  offset_by(walk->registers.values[walk->arch->sp], size.cfa_offset));
+    rule.source = SOURCE_CODE;
+    return step_by_inference(walk, rule);
+}
+
+G_GNUC_NO_INLINE static bool step_slowly(struct walk *walk, struct rule rule)
+{
+    if (rule.kind == RULE_ROOT)
+        return walk_stop(walk, UNWIND_ROOT);
+    if (rule.kind == RULE_SIGRETURN)
+        return step_out_of_handler(walk, rule);
+    if (rule.kind == RULE_NONE || rule.source != SOURCE_CFI) {
+        if (walk->method == UNWIND_DWARF && rule.source != SOURCE_GO)
+            return walk_stop(walk, UNWIND_NO_RULE);
+        return step_by_inference(walk, rule);
+    }
+    if (rule.kind == RULE_FP && !registers_have(&walk->registers, walk->arch->fp))
+        return step_without_fp(walk, rule);
+    uint64_t address = walk->registers.pc - walk->region->bias;
+    if (table_in_plt(walk->region->table, address) && rule.kind == RULE_SP) {
+        uint64_t known = walk->registers.known & walk->arch->preserved;
+        bool moved = step_by_offsets(walk, rule);
+        walk->registers.known |= known;
+        return moved;
+    }
+    Dwarf_Frame *row =
+        table_kept_row(walk->region->table, address - (walk->caller && !rule.planted));
+    return row ? step_by_row(walk, row) : walk_stop(walk, UNWIND_NO_RULE);
+}
+
+static inline bool step(struct walk *walk, struct rule rule)
+{
+    bool simple = rule.kind == RULE_SP ||
+                  (rule.kind == RULE_FP && registers_have(&walk->registers, walk->arch->fp));
+    if (G_LIKELY(simple && rule.source == SOURCE_CFI && !walk->all_registers))
+        return step_by_offsets(walk, rule);
+    return step_slowly(walk, rule);
+}
+
+static void walk_frames(struct walk *walk)
+{
+    for (;;) {
+        struct rule rule = walk_rule(walk);
+        if (rule.kind == RULE_WOULD_BLOCK) {
+            walk_stop(walk, UNWIND_WOULD_BLOCK);
+            return;
+        }
+        if (!walk_add_frame(walk, rule.planted))
+            return;
+        if (!step(walk, rule)) {
+            if (walk->end == UNWIND_DEEP || walk->end == UNWIND_UNREADABLE)
+                follow_chain(walk, rule);
+            return;
+        }
+        uint64_t *pc = &walk->registers.pc;
+        const struct code_region *region =
+            walk->caller ? walk_find_caller(walk, pc) : find_region(walk, *pc);
+        if (!region) {
+            walk_stop(walk, *pc == 0 && walk->caller ? UNWIND_ROOT : UNWIND_NO_CODE);
+            return;
+        }
+        walk->region = region;
+    }
+}
+
+/* Every frame but a few takes a word of the stack or of the chain, so this is no cap. */
+static void reserve_frames(struct unwinder *unwinder, const struct unwind_input *input)
+{
+    size_t most = input->stack_size / input->arch->word_size + input->chain_length + 8;
+    if (most > unwinder->capacity) {
+        unwinder->capacity = most;
+        unwinder->frames = g_renew(struct frame, unwinder->frames, most);
+    }
+}
+
+static void walk_from_leaf(struct walk *walk)
+{
+    const struct unwind_input *input = walk->input;
+    walk->registers = *input->registers;
+    walk->caller = false;
+    walk->count = 0;
+    walk->region = input->lookup(input->space, input->registers->pc);
+    if (!walk->region) {
+        walk->unwinder->frames[walk->count++] = (struct frame){NULL, input->registers->pc};
+        walk_stop(walk, UNWIND_NO_CODE);
+    } else if (!registers_have(input->registers, input->arch->sp)) {
+        walk_add_frame(walk, false);
+        walk_stop(walk, UNWIND_NO_RULE);
+    } else {
+        walk_frames(walk);
+    }
+}
+
+struct unwind_result unwinder_walk(struct unwinder *unwinder, const struct unwind_input *input)
+{
+    const struct arch *arch = input->arch;
+    struct walk walk = {
+        .unwinder = unwinder,
+        .input = input,
+        .arch = arch,
+        .method = unwinder->method,
+        .stack = {input->stack, input->registers->values[arch->sp], input->stack_size,
+                  arch->word_size, 0},
+    };
+    reserve_frames(unwinder, input);
+    walk_from_leaf(&walk);
+    if (walk.wants_all_registers) {
+        walk.all_registers = true;
+        walk_from_leaf(&walk);
+    }
+    return (struct unwind_result){unwinder->frames, walk.count, walk.end};
+}

@@ -1,0 +1,64 @@
+/* The state of a walk, shared by the ways of taking a step. */
+#pragma once
+
+#include "stack.h"
+#include "table.h"
+
+struct walk {
+    struct unwinder *unwinder;
+    const struct unwind_input *input;
+    const struct arch *arch;
+    enum unwind_method method;
+    struct stack stack;
+    struct registers registers;
+    const struct code_region *region; /* holds the pc */
+    bool caller;                      /* the pc is a return address */
+    bool all_registers;               /* recover every register, and not only sp and fp */
+    bool wants_all_registers;
+    size_t count; /* of frames */
+    enum unwind_end end;
+};
+
+struct jit_rules;
+struct libunwind;
+
+struct unwinder {
+    enum unwind_method method;
+    struct frame *frames;
+    size_t capacity;
+    struct jit_rules *jit_rules; /* made on first use, as is the next */
+    struct libunwind *libunwind;
+};
+
+/* Returns false, so that a step can write `return walk_stop(...)`. */
+static inline bool walk_stop(struct walk *walk, enum unwind_end end)
+{
+    walk->end = end;
+    return false;
+}
+
+/* Stops because the stack copy lacks the word that was last asked for. */
+bool walk_stop_at_missed_word(struct walk *walk);
+/* The region of a return address, which loses its signature if it has one. */
+const struct code_region *walk_find_caller(const struct walk *walk, uint64_t *address);
+/* The rule for the current frame. */
+struct rule walk_rule(struct walk *walk);
+/* Adds the current frame to the result, or stops a walk that goes round in circles. */
+bool walk_add_frame(struct walk *walk, bool planted);
+
+/* Each step moves the walk to the caller, or returns false with the reason in walk->end. */
+
+/* By a RULE_SP or RULE_FP. */
+bool step_by_offsets(struct walk *walk, struct rule rule);
+/* By any rule that does not come from trusted CFI, with checks on the result. */
+bool step_by_inference(struct walk *walk, struct rule rule);
+/* Whether a call can have left this word on the stack. */
+bool is_return_address(struct walk *walk, uint64_t word);
+
+/* Past the end of the copy, adds the frames of the kernel's chain that are certain. */
+void follow_chain(struct walk *walk, struct rule rule);
+
+struct rule jit_rule(struct walk *walk);
+
+void libunwind_walk(struct walk *walk);
+void libunwind_destroy(struct libunwind *libunwind);
