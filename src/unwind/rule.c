@@ -5,12 +5,12 @@ enum { FIRST_BITS = 4 };
 struct rule rule_with_offsets(enum rule_kind kind, enum rule_source source, int64_t cfa, int64_t fp,
                               int64_t ra)
 {
-    if (cfa < -RULE_MAX_CFA_OFFSET || cfa > RULE_MAX_CFA_OFFSET || fp != (int16_t)fp ||
+    if (cfa < 0 || cfa > RULE_MAX_CFA_OFFSET || fp != (int16_t)fp ||
         ra != (int16_t)ra)
         return rule_of_kind(RULE_NONE);
     return (struct rule){.kind = kind & 7,
                          .source = source & 3,
-                         .cfa_offset = (int32_t)((uint32_t)cfa << 8) >> 8,
+                         .cfa_offset = (unsigned)cfa & RULE_MAX_CFA_OFFSET,
                          .fp_offset = (int16_t)fp,
                          .ra_offset = (int16_t)ra};
 }

@@ -21,10 +21,10 @@ enum rule_source {
     SOURCE_JUMP, /* the instructions up to an indirect jump, which may or may not be a tail call */
 };
 
-#define RULE_MAX_CFA_OFFSET ((1 << 23) - 1)
+#define RULE_MAX_CFA_OFFSET 0xffffff
 
 struct rule {
-    signed cfa_offset : 24;
+    unsigned cfa_offset : 24;
     unsigned kind : 3;
     unsigned source : 2;
     unsigned planted : 1; /* no call made this return address, so it names its own instruction */
