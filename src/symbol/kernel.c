@@ -2,12 +2,14 @@
  * it passes the address. The kernel's own symbols come first, in order; modules follow in none. */
 #include "kernel.h"
 
+#include "kernel_query.h"
 #include "ranges.h"
 
 #include <stdio.h>
 
 struct kernel_names {
     struct notes *notes;
+    struct kernel_query query; /* where it is open, the list is not used */
     FILE *file;            /* NULL once there is no more to read */
     struct ranges symbols; /* values are offsets in `text`, where 0 is no name */
     GString *text;
@@ -25,9 +27,12 @@ struct kernel_names *kernel_names_create(const char *path, struct notes *notes)
 {
     struct kernel_names *names = g_new0(struct kernel_names, 1);
     names->notes = notes;
-    names->file = fopen(path, "re");
     names->text = g_string_new_len("", 1);
     names->results = g_string_chunk_new(4096);
+    names->query = (struct kernel_query){-1, -1};
+    if (!path && kernel_query_open(&names->query))
+        return names;
+    names->file = fopen(path ? path : "/proc/kallsyms", "re");
     if (!names->file)
         note_hidden(names);
     return names;
@@ -36,6 +41,7 @@ struct kernel_names *kernel_names_create(const char *path, struct notes *notes)
 void kernel_names_destroy(struct kernel_names *names)
 {
     g_clear_pointer(&names->file, fclose);
+    kernel_query_close(&names->query);
     ranges_deinit(&names->symbols);
     g_string_free(names->text, true);
     g_string_chunk_free(names->results);
@@ -84,7 +90,7 @@ static void read_past(struct kernel_names *names, uint64_t address)
         note_hidden(names);
 }
 
-const char *kernel_name(struct kernel_names *names, uint64_t address)
+static const char *listed_name(struct kernel_names *names, uint64_t address)
 {
     enum { LARGEST_FUNCTION = 1 << 20 };
     const struct ranges *symbols = &names->symbols;
@@ -98,7 +104,16 @@ const char *kernel_name(struct kernel_names *names, uint64_t address)
     /* Of aliases, the kernel lists its favourite first. */
     while (symbol > symbols->rows && symbol[-1].start == symbol->start && symbol[-1].value)
         symbol--;
-    return symbol->value
-               ? g_string_chunk_insert_const(names->results, names->text->str + symbol->value)
-               : NULL;
+    return symbol->value ? names->text->str + symbol->value : NULL;
+}
+
+const char *kernel_name(struct kernel_names *names, uint64_t address)
+{
+    char answer[KERNEL_NAME_SIZE];
+    const char *name = NULL;
+    if (names->query.program < 0)
+        name = listed_name(names, address);
+    else if (kernel_query_name(&names->query, address, answer))
+        name = answer;
+    return name ? g_string_chunk_insert_const(names->results, name) : NULL;
 }

@@ -4,7 +4,7 @@
 #include <errbar/base.h>
 
 struct kernel_names;
-/* Reads nothing yet. `path` is /proc/kallsyms, or a file of that form. */
+/* `path` is a file like /proc/kallsyms, or NULL for the running kernel. */
 struct kernel_names *kernel_names_create(const char *path, struct notes *notes);
 void kernel_names_destroy(struct kernel_names *names);
 /* The function at an address, or NULL. The text lasts as long as `names`. */

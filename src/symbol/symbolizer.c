@@ -233,7 +233,7 @@ static void resolve_file(struct symbolizer *symbolizer, struct known_module *kno
 static void resolve_kernel(struct symbolizer *symbolizer, const struct ranges *pending)
 {
     if (!symbolizer->kernel)
-        symbolizer->kernel = kernel_names_create("/proc/kallsyms", symbolizer->search.notes);
+        symbolizer->kernel = kernel_names_create(NULL, symbolizer->search.notes);
     for (uint32_t i = 0; i < pending->count; i++) {
         const char *name = kernel_name(symbolizer->kernel, pending->rows[i].start);
         const struct source_frame frame = {.name = name ? name : "[kernel]", .form = NAME_SYMBOL};

@@ -138,6 +138,7 @@ bool unpack_dwarf(Elf *elf, bool with_lines, struct unpacked *out, GError **erro
         return true;
     if (!reserve(out, size))
         return fail(error, "there is not enough memory to unpack it");
+    madvise(out->bytes, size, MADV_HUGEPAGE); /* all of it is about to be written */
     struct image_head *head = out->bytes;
     write_head(head, parts, count);
     for (size_t i = 0; i < count; i++)
