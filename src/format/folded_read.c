@@ -93,11 +93,11 @@ static bool read_line(struct reader *reader, const char *line, const char *end, 
         const bool two = word > start && parse_count(word, end, &(struct tally){0});
         *(two ? &reader->lines_with_two : &reader->lines_with_one_number) += 1;
     }
-    if (sample.tally.variance == 0)
-        return true;
     if (!stack_parser_parse(reader->stacks, start, (size_t)(end - start), &sample.key))
         return fail(error, "the stack is deeper than the limit of %d frames", FOLDED_MAX_DEPTH);
-    profile_add_sample(reader->profile, &sample);
+    /* A count of 0 leaves its functions known, with a share of 0. */
+    if (sample.tally.variance > 0)
+        profile_add_sample(reader->profile, &sample);
     return true;
 }
 

@@ -61,6 +61,27 @@ void tree_destroy(struct tree *tree)
     g_free(tree);
 }
 
+/* Whether two edits at most, of one character each, make the name. Short texts get only one. */
+static bool is_typo_of(const char *text, const char *name)
+{
+    enum { LONGEST = 128 };
+    const size_t size = strlen(text), name_size = strlen(name), most = size > 4 ? 2 : 1;
+    if (size >= LONGEST || size > name_size + most || name_size > size + most)
+        return false;
+    size_t edits[LONGEST];
+    for (size_t i = 0; i <= size; i++)
+        edits[i] = i;
+    for (size_t j = 0; j < name_size; j++) {
+        size_t diagonal = edits[0]++;
+        for (size_t i = 1; i <= size; i++) {
+            const size_t replaced = diagonal + (text[i - 1] != name[j]);
+            diagonal = edits[i];
+            edits[i] = MIN(replaced, MIN(edits[i], edits[i - 1]) + 1);
+        }
+    }
+    return edits[size] <= most;
+}
+
 bool tree_require_function(const struct tree *tree, const char *name, GError **error)
 {
     enum { MOST_SUGGESTIONS = 5 };
@@ -72,7 +93,8 @@ bool tree_require_function(const struct tree *tree, const char *name, GError **e
             continue;
         if (g_str_equal(row->bare_name, name))
             return true;
-        if (count < MOST_SUGGESTIONS && strcasestr(row->bare_name, name) &&
+        if (count < MOST_SUGGESTIONS &&
+            (strcasestr(row->bare_name, name) || is_typo_of(name, row->bare_name)) &&
             !g_strv_contains(similar, row->bare_name))
             similar[count++] = row->bare_name;
     }
