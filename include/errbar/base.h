@@ -38,6 +38,9 @@ bool text_is_clean(const char *text);
 #define NS_PER_MS UINT64_C(1000000)
 #define NS_PER_S UINT64_C(1000000000)
 
+/* A run's period is drawn from within this of the nominal one, as a natural logarithm. */
+#define PERIOD_SPREAD 0.09
+
 /* CLOCK_MONOTONIC, the clock of every event. */
 uint64_t now_ns(void);
 

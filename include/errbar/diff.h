@@ -78,6 +78,9 @@ void diff_destroy(struct diff *diff);
 typedef struct diff Diff;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Diff, diff_destroy)
 
+/* Whether anything is significant: a function, the whole or a clock. */
+bool diff_found_change(const struct diff *diff);
+
 /* The lower end for what was added, as a fraction of the total before: that of the total, or of the
  * functions that grew, whichever is higher. Work that only moved into a new function, or out of
  * one that is gone, is not added. */

@@ -58,5 +58,7 @@ struct spelled spell_count(uint64_t count); /* "12,345" */
 struct spelled spell_time(double ns);       /* "2.41 s", "13.0 ms" */
 /* A weight in the profile's unit: a time, a size or a count. */
 struct spelled spell_weight(const struct profile *profile, uint64_t weight);
+/* What a profile's weights add up to: "CPU time", "bytes allocated", "page-faults". */
+const char *quantity_name(const struct profile *profile);
 /* "_[k]", "_[j]", "_[i]" or "". */
 const char *frame_suffix(enum code_kind kind, bool inlined);

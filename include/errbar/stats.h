@@ -39,3 +39,8 @@ static inline bool precision_reached(uint64_t observed, double se)
 {
     return observed >= samples_for_precision(se);
 }
+
+static inline bool run_has_clocks(const struct profile_run *run)
+{
+    return run->wall_ns > 0 && run->user_ns != UNKNOWN && run->system_ns != UNKNOWN;
+}

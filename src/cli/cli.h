@@ -16,6 +16,9 @@ enum {
 /* Subcommands. argv[0] is "errbar NAME"; each returns the exit status. */
 int record_main(int argc, char **argv);
 int report_main(int argc, char **argv);
+int diff_main(int argc, char **argv);
+int whatif_main(int argc, char **argv);
+int plan_main(int argc, char **argv);
 
 /* Messages go to stderr as "errbar: ...", cleaned of control characters, line by line. */
 void say_note(enum note_level level, const char *text);

@@ -11,6 +11,9 @@ static const struct subcommand {
 } subcommands[] = {
     {"record", record_main, "launch or attach, and write a profile (the default)"},
     {"report", report_main, "view, convert or merge profiles"},
+    {"diff", diff_main, "what changed by more than the noise"},
+    {"whatif", whatif_main, "what the whole gains if a function gets faster"},
+    {"plan", plan_main, "the samples and seconds that a precision needs"},
 };
 
 static void print_overview(FILE *stream)

@@ -71,6 +71,16 @@ struct spelled spell_weight(const struct profile *profile, uint64_t weight)
     return spell_time((double)weight);
 }
 
+const char *quantity_name(const struct profile *profile)
+{
+    static const char *const names[MODE_COUNT] = {
+        [MODE_CPU] = "CPU time",          [MODE_WALL] = "thread time",
+        [MODE_OFF] = "waiting time",      [MODE_LOCK] = "lock waiting time",
+        [MODE_ALLOC] = "bytes allocated",
+    };
+    return *profile->event ? profile->event : names[profile->mode];
+}
+
 const char *frame_suffix(enum code_kind kind, bool inlined)
 {
     return kind == CODE_KERNEL ? "_[k]" : kind == CODE_JIT ? "_[j]" : inlined ? "_[i]" : "";
