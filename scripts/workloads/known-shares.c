@@ -1,0 +1,138 @@
+/* Work that knows its own true shares: known-shares KIND MILLISECONDS [CYCLE_MICROSECONDS].
+ * It prints the nanoseconds that it ran in each function. */
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { PARTS = 6, WORKERS = 4 };
+/* A longer gap between two readings of the clock was spent off the CPU. */
+#define LONGEST_STEP_NS 100000
+
+static _Atomic int64_t *spent;
+static double budget_ns;
+
+/* A thread's CPU time, kept without system calls, which an ordinary user cannot sample. */
+static _Thread_local int64_t ran_ns, last_reading;
+
+static inline __attribute__((always_inline)) void spin_until(int part, double end_ns)
+{
+    const int64_t start = ran_ns;
+    while (ran_ns < end_ns) {
+        struct timespec now;
+        clock_gettime(CLOCK_MONOTONIC, &now);
+        const int64_t reading = now.tv_sec * 1000000000 + now.tv_nsec;
+        if (reading - last_reading < LONGEST_STEP_NS)
+            ran_ns += reading - last_reading;
+        last_reading = reading;
+    }
+    spent[part] += ran_ns - start;
+}
+
+#define PART(number)                                                                               \
+    __attribute__((noinline)) static void part_##number(double end_ns)                             \
+    {                                                                                              \
+        spin_until(number, end_ns);                                                                \
+    }
+PART(0)
+PART(1)
+PART(2)
+PART(3)
+PART(4)
+PART(5)
+
+static const struct {
+    void (*run)(double end_ns);
+    double share;
+} parts[PARTS] = {{part_0, 0.5},  {part_1, 0.25}, {part_2, 0.135},
+                  {part_3, 0.09}, {part_4, 0.02}, {part_5, 0.005}};
+
+/* Short pieces in random order, so that every sample is a fresh draw. */
+static void mix(double length_ns, unsigned short *seed)
+{
+    for (const double end = ran_ns + length_ns; ran_ns < end;) {
+        int part = 0;
+        for (double pick = erand48(seed); part < PARTS - 1 && pick >= parts[part].share; part++)
+            pick -= parts[part].share;
+        parts[part].run(ran_ns + 100000 * erand48(seed));
+    }
+}
+
+static void *work(void *pauses)
+{
+    unsigned short seed[3];
+    if (getentropy(seed, sizeof seed))
+        abort();
+    while (pauses && ran_ns < budget_ns) {
+        mix(2e6 * erand48(seed), seed);
+        usleep(100 + (unsigned)(400 * erand48(seed)));
+        last_reading = 0;
+    }
+    mix(budget_ns - ran_ns, seed);
+    return NULL;
+}
+
+/* Each CPU has its own timer, so staying on one is the hardest case. */
+static void cycle(double cycle_ns)
+{
+    cpu_set_t here;
+    CPU_ZERO(&here);
+    CPU_SET(sched_getcpu(), &here);
+    sched_setaffinity(0, sizeof here, &here);
+    for (double end = 0; end < budget_ns - 1;)
+        for (int part = 0; part < PARTS; part++)
+            parts[part].run(end += cycle_ns * parts[part].share);
+}
+
+static void threads(void)
+{
+    pthread_t workers[WORKERS];
+    budget_ns /= WORKERS;
+    for (int i = 0; i < WORKERS; i++)
+        if (pthread_create(&workers[i], NULL, work, NULL))
+            abort();
+    for (int i = 0; i < WORKERS; i++)
+        pthread_join(workers[i], NULL);
+}
+
+static void processes(void)
+{
+    budget_ns /= WORKERS;
+    for (int i = 0; i < WORKERS; i++)
+        if (fork() == 0)
+            _exit(work(NULL) != NULL);
+    while (wait(NULL) > 0)
+        continue;
+}
+
+int main(int argc, char **argv)
+{
+    spent = mmap(NULL, PARTS * sizeof *spent, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
+                 -1, 0);
+    if (argc < 3 || spent == MAP_FAILED)
+        return 2;
+    budget_ns = atof(argv[2]) * 1e6;
+    if (strcmp(argv[1], "steady") == 0)
+        work(NULL);
+    else if (strcmp(argv[1], "bursty") == 0)
+        work(argv);
+    else if (strcmp(argv[1], "threads") == 0)
+        threads();
+    else if (strcmp(argv[1], "processes") == 0)
+        processes();
+    else if (strcmp(argv[1], "cycle") == 0 && argc == 4)
+        cycle(atof(argv[3]) * 1e3);
+    else
+        return 2;
+    for (int part = 0; part < PARTS; part++)
+        printf("part_%d %lld\n", part, (long long)spent[part]);
+    return 0;
+}
