@@ -21,9 +21,11 @@ struct profile *profile_read(FILE *file, const char *name, uint64_t samples, str
 struct format_options {
     bool bounds; /* folded: names end in their share and standard error */
     bool colour;
-    unsigned width;
-    unsigned rows;      /* the most rows of a table, and lines of a tree */
+    bool brief;         /* for a screen: leaves out small rows, unless `rows` says how many */
+    unsigned width;     /* in columns */
+    unsigned rows;      /* the most rows of a table or a tree */
     const char *source; /* text: show this function's source; the view must have `lines` */
+    const char *const *source_folders; /* searched for source that has moved; ends in NULL */
 };
 
 /* A failed write is left for the caller to find with ferror. */
@@ -36,7 +38,6 @@ struct format {
     const char *ending; /* of a file, for -o */
     format_writer *write;
     bool binary;
-    bool whole;       /* stores the profile itself, so the view's narrowing does not apply */
     bool needs_lines; /* shows or stores source lines, whatever the view */
 };
 
@@ -46,7 +47,49 @@ extern const struct format formats[];
 const struct format *format_named(const char *name);
 const struct format *format_of_path(const char *path);
 
+/* The few lines that follow a recording: the remarks and the top functions. */
+void summary_write(const struct tree *tree, const struct format_options *options, FILE *file);
+
 /* Wording. */
+
+/* What a reader must know before the numbers, in whole sentences. */
+enum remark_topic {
+    REMARK_HEADLINE, /* what was measured, and how much */
+    REMARK_SCOPE,    /* what the shares are shares of */
+    REMARK_CLOCKS,
+    REMARK_VERDICT,
+    REMARK_GAP, /* what the profile misses, why, and the way to see it */
+};
+
+struct remark {
+    enum remark_topic topic;
+    enum note_level level;
+    char *text;
+};
+
+/* An array of struct remark, in the order of their topics. g_array_unref frees the texts too. */
+GArray *describe_tree(const struct tree *tree);
+
+/* All the runs as one: counts and times add up, and a setting is kept if they all share it.
+ * Whatever one of them cannot tell is UNKNOWN. */
+struct profile_run combine_runs(const struct profile *profile);
+
+static inline bool mode_waits(enum profile_mode mode)
+{
+    return mode == MODE_WALL || mode == MODE_OFF || mode == MODE_LOCK;
+}
+
+/* The rows of the flat table that a report lists, as uint32_t ids, by self and then cumulative
+ * weight: functions, and other frames only if they have self time. Heeds `min_share`. */
+GArray *rank_functions(const struct tree *tree);
+
+/* The columns that clean text takes on a terminal. */
+unsigned text_width(const char *text);
+/* The start of the text, ending in an ellipsis if it is wider than `width`. */
+char *clip_text(const char *text, unsigned width);
+/* Makes each name fit its width, template arguments going first. Names that differ stay
+ * different. Free the result with g_strfreev. */
+char **shorten_names(const char *const *names, const unsigned *widths, size_t count);
 
 /* Short text that needs no freeing: printf("%s", spell_share(0.744).text). */
 struct spelled {

@@ -7,6 +7,7 @@
 #include <sys/types.h>
 
 #define STDOUT_PATH "-"
+#define STDERR_PATH "/proc/self/fd/2"
 
 struct destination_kind {
     bool stream; /* not a regular file, or one that is already open, such as /dev/stdout */

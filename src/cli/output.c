@@ -6,7 +6,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-enum { TERMINAL_ROWS = 40, USUAL_COLUMNS = 80, FEWEST_COLUMNS = 40 };
+enum { USUAL_COLUMNS = 80, FEWEST_COLUMNS = 40 };
 
 /* One destination, and what goes there. */
 struct job {
@@ -58,10 +58,10 @@ static struct format_options options_for(const struct output *output,
         .colour = kind->terminal && !*(g_getenv("NO_COLOR") ?: "") &&
                   g_strcmp0(g_getenv("TERM"), "dumb") != 0,
         .width = columns ? (unsigned)MAX(columns, FEWEST_COLUMNS) : 0,
-        .rows = output->rows
-                    ?: kind->terminal ? TERMINAL_ROWS
-                                      : 0,
+        .brief = kind->terminal,
+        .rows = output->rows,
         .source = output->source,
+        .source_folders = output->symbols.folders,
     };
 }
 
@@ -134,36 +134,73 @@ static void keep(const struct output *output, const struct profile *profile, boo
         say_note(rescued || !kept ? NOTE_WARNING : NOTE_INFO, text);
 }
 
-static void note_failure(GError **first, GError *failure)
+static bool write_summary(FILE *file, const void *context, GError **error G_GNUC_UNUSED)
 {
-    if (!*first) {
-        *first = failure;
+    const struct job *job = context;
+    summary_write(job->tree, &job->options, file);
+    return true;
+}
+
+static void summarize(const struct output *output, const struct tree *tree)
+{
+    struct job job = {.path = STDERR_PATH, .tree = tree};
+    if (!destination_check(job.path, &job.kind, NULL))
         return;
+    job.options = options_for(output, &job.kind);
+    job.options.brief = true;
+    destination_write(job.path, write_summary, &job, NULL);
+}
+
+static void warn(const struct tree *tree)
+{
+    g_autoptr(GArray) remarks = describe_tree(tree);
+    for (guint i = 0; i < remarks->len; i++) {
+        const struct remark *said = &g_array_index(remarks, struct remark, i);
+        if (said->level == NOTE_WARNING)
+            say_note(said->level, said->text);
     }
-    say_failure(failure);
-    g_error_free(failure);
+}
+
+struct outcome {
+    GError *failure;    /* the first; later ones have been printed */
+    bool only_terminal; /* nothing was saved */
+    bool described;     /* the remarks went to a terminal */
+};
+
+static void write_destination(const struct output *output, size_t i, const struct tree *tree,
+                              struct outcome *outcome)
+{
+    struct job job;
+    g_autoptr(GError) error = NULL;
+    const bool planned = plan_job(output, i, &job, &error);
+    job.tree = tree;
+    if (planned && destination_write(job.path, write_job, &job, &error))
+        outcome->described |= job.kind.terminal && g_str_equal(job.format->ending, ".txt");
+    else if (outcome->failure)
+        say_failure(error);
+    else
+        outcome->failure = g_steal_pointer(&error);
+    outcome->only_terminal &= job.kind.terminal;
 }
 
 bool output_write(const struct output *output, const struct profile *profile, bool fresh,
                   GError **error)
 {
-    GError *first = NULL;
-    g_autoptr(Tree) tree = tree_create(profile, &output->view, &first);
-    bool only_terminal = true;
-    for (size_t i = 0; tree && i < destination_count(output); i++) {
-        struct job job;
-        GError *failure = NULL;
-        const bool planned = plan_job(output, i, &job, &failure);
-        job.tree = tree;
-        if (!planned || !destination_write(job.path, write_job, &job, &failure))
-            note_failure(&first, failure);
-        only_terminal &= job.kind.terminal;
-    }
+    struct outcome outcome = {.only_terminal = true};
+    g_autoptr(Tree) tree = tree_create(profile, &output->view, &outcome.failure);
+    for (size_t i = 0; tree && i < destination_count(output); i++)
+        write_destination(output, i, tree, &outcome);
     if (output_is_piped(output))
         close_stdout();
-    if (fresh && profile->samples.count && (first || only_terminal))
-        keep(output, profile, first != NULL);
-    if (first)
-        g_propagate_error(error, first);
-    return !first;
+    if (tree && !outcome.described) {
+        if (fresh && !output->quiet)
+            summarize(output, tree);
+        else if (fresh || !tree->total.weight)
+            warn(tree);
+    }
+    if (fresh && profile->samples.count && (outcome.failure || outcome.only_terminal))
+        keep(output, profile, outcome.failure != NULL);
+    if (outcome.failure)
+        g_propagate_error(error, outcome.failure);
+    return !outcome.failure;
 }

@@ -47,3 +47,20 @@ struct tally_texts {
 /* The text lasts until tally_texts_deinit. */
 const GString *tally_text(struct tally_texts *texts, const struct tally *tally);
 void tally_texts_deinit(struct tally_texts *texts);
+
+/* The parts of describe_tree. `run` is the profile's runs combined. */
+G_GNUC_PRINTF(4, 5)
+void remark(GArray *remarks, enum remark_topic topic, enum note_level level, const char *format,
+            ...);
+void describe_clocks(GArray *remarks, const struct tree *tree, const struct profile_run *run);
+void describe_gaps(GArray *remarks, const struct tree *tree, const struct profile_run *run);
+
+/* Whether the profile is known to measure time, in nanoseconds. */
+static inline bool measures_time(const struct profile *profile)
+{
+    return profile->mode != MODE_ALLOC && !*profile->event && profile->runs.count &&
+           profile->runs.rows[0].period != UNKNOWN;
+}
+
+/* The size in bytes of the longest start of the text that is no wider than `width`. */
+size_t text_fitting(const char *text, unsigned width);

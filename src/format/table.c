@@ -11,7 +11,10 @@ static bool write_saved_profile(const struct tree *tree,
 
 const struct format formats[] = {
     {"folded", ".folded", .write = folded_write},
-    {"pprof", ".pb.gz", write_saved_profile, .binary = true, .whole = true, .needs_lines = true},
+    {"text", ".txt", .write = text_write},
+    {"tree", ".txt", .write = tree_text_write},
+    {"json", ".json", .write = json_write},
+    {"pprof", ".pb.gz", write_saved_profile, .binary = true, .needs_lines = true},
     {0},
 };
 

@@ -1,0 +1,274 @@
+#include "columns.h"
+#include "private.h"
+
+enum {
+    GAP = 2,
+    ROOM_FOR_NAMES = 32, /* columns are dropped to leave this much */
+    WIDEST_MODULE = 24,
+    WIDEST_BRIEF_NAME = 120,
+    WIDEST_ALIGNED_NAME = 60, /* with no width to fit, modules line up after names up to this */
+    DEEPEST_INDENT = 200,
+};
+
+#define NOISE_MARK "~"
+
+struct cells {
+    struct spelled of[COLUMN_COUNT];
+};
+
+struct table {
+    const struct tree *tree;
+    const struct format_options *options;
+    const struct layout *layout;
+    const struct text_row *rows;
+    size_t count;
+    struct cells heading;
+    unsigned widths[COLUMN_COUNT]; /* 0 for a column that is left out */
+    unsigned name_width, module_width;
+    unsigned indent_step;
+    bool noise;
+};
+
+static bool is_noise(const struct tally *tally)
+{
+    return tally->weight && tally->hits < NOISE_HITS;
+}
+
+#define SET_CELL(cells, column, ...)                                                               \
+    g_snprintf((cells)->of[column].text, sizeof(struct spelled), __VA_ARGS__)
+
+static struct estimate spell_pair(struct table *table, const struct tally *tally,
+                                  struct cells *cells, enum column column)
+{
+    const struct estimate estimate = estimate_share(tally, &table->tree->total);
+    table->noise |= is_noise(tally);
+    SET_CELL(cells, column, "%s%s", is_noise(tally) ? NOISE_MARK : "",
+             spell_share(estimate.share).text);
+    if (tally->weight)
+        SET_CELL(cells, column + 1, "±%s", spell_error(estimate.se).text);
+    return estimate;
+}
+
+static void spell_row(struct table *table, const struct text_row *row, struct cells *cells)
+{
+    if (!row->total)
+        return;
+    const struct estimate self = spell_pair(table, row->self, cells, COLUMN_SELF);
+    const struct estimate total = spell_pair(table, row->total, cells, COLUMN_TOTAL);
+    const struct estimate *estimate = table->layout->by_total ? &total : &self;
+    const struct tally *leading = table->layout->by_total ? row->total : row->self;
+    struct spelled low = spell_share(estimate->lo);
+    low.text[strlen(low.text) - 1] = '\0';
+    SET_CELL(cells, COLUMN_INTERVAL, "%s-%s", low.text, spell_share(estimate->hi).text);
+    cells->of[COLUMN_SAMPLES] = spell_count(leading->hits);
+    cells->of[COLUMN_WEIGHT] = spell_weight(table->tree->profile, leading->weight);
+    cells->of[COLUMN_CALLS] = spell_count(row->calls);
+}
+
+/* A column with no heading is left out. */
+static void choose_headings(struct table *table)
+{
+    const struct profile *profile = table->tree->profile;
+    struct cells *heading = &table->heading;
+    const enum column first = table->layout->by_total ? COLUMN_TOTAL : COLUMN_SELF;
+    SET_CELL(heading, first, "share");
+    SET_CELL(heading, first + 1, "±se");
+    SET_CELL(heading, COLUMN_INTERVAL, "95%% interval");
+    SET_CELL(heading, COLUMN_SAMPLES, "samples");
+    if (profile->mode == MODE_ALLOC) {
+        SET_CELL(heading, COLUMN_WEIGHT, "bytes");
+        SET_CELL(heading, COLUMN_CALLS, "calls");
+    } else if (*profile->event) {
+        SET_CELL(heading, COLUMN_WEIGHT, "%s",
+                 strlen(profile->event) <= WIDEST_MODULE ? profile->event : "events");
+    } else if (mode_waits(profile->mode) && measures_time(profile)) {
+        SET_CELL(heading, COLUMN_WEIGHT, "time");
+    }
+    if (!table->layout->flat) {
+        SET_CELL(heading, COLUMN_SELF, "self");
+        SET_CELL(heading, COLUMN_SELF_ERROR, "±se");
+        SET_CELL(heading, COLUMN_TOTAL, "total");
+        SET_CELL(heading, COLUMN_TOTAL_ERROR, "±se");
+    }
+}
+
+static unsigned room_left(const struct table *table)
+{
+    unsigned used = table->module_width ? table->module_width + GAP : 0;
+    for (size_t column = 0; column < COLUMN_COUNT; column++)
+        used += table->widths[column] ? table->widths[column] + GAP : 0;
+    return table->options->width - MIN(used, table->options->width);
+}
+
+static void fit_columns(struct table *table)
+{
+    unsigned *widths = table->widths, wanted = table->name_width;
+    const enum column second = table->layout->by_total ? COLUMN_SELF : COLUMN_TOTAL;
+    const struct {
+        unsigned *first, *second, room;
+    } spare[] = {
+        {&widths[COLUMN_INTERVAL], NULL, 2 * ROOM_FOR_NAMES - 16},
+        {&table->module_width, NULL, ROOM_FOR_NAMES},
+        {&widths[COLUMN_SAMPLES], NULL, ROOM_FOR_NAMES},
+        {&widths[second], &widths[second + 1], ROOM_FOR_NAMES / 2},
+        {&widths[COLUMN_CALLS], NULL, ROOM_FOR_NAMES / 2},
+        {&widths[COLUMN_WEIGHT], NULL, ROOM_FOR_NAMES / 2},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(spare); i++) {
+        if (room_left(table) < MIN(wanted, spare[i].room))
+            *spare[i].first = *(spare[i].second ?: spare[i].first) = 0;
+    }
+    table->name_width = MIN(wanted, room_left(table));
+}
+
+static void measure(struct table *table, const struct cells *cells)
+{
+    unsigned deepest = 0;
+    table->name_width = text_width(table->layout->heading);
+    for (size_t column = 0; column < COLUMN_COUNT; column++)
+        table->widths[column] = text_width(table->heading.of[column].text);
+    for (size_t i = 0; i < table->count; i++) {
+        const struct text_row *row = &table->rows[i];
+        for (size_t column = 0; column < COLUMN_COUNT; column++)
+            if (table->widths[column])
+                table->widths[column] =
+                    MAX(table->widths[column], text_width(cells[i].of[column].text));
+        const unsigned name =
+            2 * row->depth + text_width(row->name) + text_width(row->suffix ?: "");
+        table->name_width = MAX(table->name_width, name);
+        if (row->module && *row->module)
+            table->module_width =
+                CLAMP(text_width(row->module), MAX(table->module_width, text_width("module")),
+                      WIDEST_MODULE);
+        deepest = MAX(deepest, row->depth);
+    }
+    if (table->options->width)
+        fit_columns(table);
+    else if (table->options->brief)
+        table->name_width = MIN(table->name_width, WIDEST_BRIEF_NAME);
+    table->indent_step = table->options->width && 4 * deepest > table->name_width ? 1 : 2;
+}
+
+/* Where there is no room to indent further, the depth stands as a number. */
+static void append_indent(const struct table *table, unsigned depth, GString *line)
+{
+    const unsigned most = table->options->width ? table->name_width / 2 : DEEPEST_INDENT;
+    const unsigned indent = depth * table->indent_step;
+    if (indent <= most)
+        g_string_append_printf(line, "%*s", (int)indent, "");
+    else
+        g_string_append_printf(line, "%*u ", (int)most, depth);
+}
+
+static char **fit_names(const struct table *table)
+{
+    g_autofree const char **names = g_new(const char *, table->count);
+    g_autofree unsigned *widths = g_new(unsigned, table->count);
+    g_autoptr(GString) indent = g_string_new(NULL);
+    for (size_t i = 0; i < table->count; i++) {
+        const struct text_row *row = &table->rows[i];
+        append_indent(table, row->depth, g_string_truncate(indent, 0));
+        const unsigned taken = (unsigned)indent->len + text_width(row->suffix ?: "");
+        names[i] = row->name;
+        widths[i] = table->options->width || !row->depth
+                        ? table->name_width - MIN(taken, table->name_width - 1)
+                        : G_MAXUINT;
+    }
+    if (!table->layout->verbatim)
+        return shorten_names(names, widths, table->count);
+    char **clipped = g_new0(char *, table->count + 1);
+    for (size_t i = 0; i < table->count; i++)
+        clipped[i] = clip_text(names[i], widths[i]);
+    return clipped;
+}
+
+static void pad(GString *line, unsigned used, unsigned width)
+{
+    for (; used < width; used++)
+        g_string_append_c(line, ' ');
+}
+
+static void write_styled(const struct format_options *options, const char *style, const char *text,
+                         size_t size, FILE *file)
+{
+    if (options->colour && style)
+        fprintf(file, "\033[%sm%.*s\033[0m\n", style, (int)size, text);
+    else
+        fprintf(file, "%.*s\n", (int)size, text);
+}
+
+static void write_line(const struct table *table, const struct cells *cells,
+                       const struct text_row *row, const char *style, FILE *file)
+{
+    static const enum column total_first[COLUMN_COUNT] = {
+        COLUMN_TOTAL,  COLUMN_TOTAL_ERROR, COLUMN_INTERVAL, COLUMN_SAMPLES,
+        COLUMN_WEIGHT, COLUMN_CALLS,       COLUMN_SELF,     COLUMN_SELF_ERROR};
+    g_autoptr(GString) line = g_string_sized_new(200);
+    for (enum column place = 0; place < COLUMN_COUNT; place++) {
+        const enum column column = table->layout->by_total ? total_first[place] : place;
+        if (!table->widths[column])
+            continue;
+        const char *text = cells->of[column].text;
+        const bool left = column == COLUMN_SELF_ERROR || column == COLUMN_TOTAL_ERROR;
+        pad(line, text_width(text), left ? 0 : table->widths[column]);
+        g_string_append(line, text);
+        pad(line, text_width(text), left ? table->widths[column] : 0);
+        pad(line, column == COLUMN_SELF || column == COLUMN_TOTAL, GAP);
+    }
+    const size_t start = line->len;
+    append_indent(table, row->depth, line);
+    g_string_append(g_string_append(line, row->name), row->suffix ?: "");
+    if (table->module_width && row->module && *row->module) {
+        g_autofree char *module =
+            clip_text(row->module, table->options->width ? table->module_width : G_MAXUINT);
+        pad(line, text_width(line->str + start),
+            MIN(table->name_width, table->options->width ?: WIDEST_ALIGNED_NAME));
+        pad(line, 0, GAP);
+        g_string_append(line, module);
+    }
+    write_styled(table->options, style, line->str, strlen(g_strchomp(line->str)), file);
+}
+
+bool write_rows(const struct tree *tree, const struct format_options *options,
+                const struct layout *layout, const GArray *rows, FILE *file)
+{
+    struct table table = {tree, options, layout, (const struct text_row *)rows->data,
+                          .count = rows->len};
+    g_autofree struct cells *cells = g_new0(struct cells, table.count);
+    for (size_t i = 0; i < table.count; i++)
+        spell_row(&table, &table.rows[i], &cells[i]);
+    choose_headings(&table);
+    measure(&table, cells);
+
+    g_auto(GStrv) names = fit_names(&table);
+    g_autofree char *heading = clip_text(layout->heading, table.name_width);
+    write_line(&table, &table.heading, &(struct text_row){.name = heading, .module = "module"}, "1",
+               file);
+    for (size_t i = 0; i < table.count && !ferror(file); i++) {
+        struct text_row row = table.rows[i];
+        row.name = names[i];
+        write_line(&table, &cells[i], &row, row.total && is_noise(row.total) ? "2" : NULL, file);
+    }
+    return table.noise;
+}
+
+void write_legend(const struct format_options *options, bool noise, FILE *file)
+{
+    g_autofree char *legend = g_strconcat(
+        "± is one standard error, in percentage points.",
+        noise ? " " NOISE_MARK " marks noise: under " G_STRINGIFY(NOISE_HITS) " samples." : NULL,
+        NULL);
+    write_paragraph(options, "2", legend, file);
+}
+
+void write_paragraph(const struct format_options *options, const char *style, const char *text,
+                     FILE *file)
+{
+    while (*text) {
+        const char *end = text + text_fitting(text, options->width ?: G_MAXUINT);
+        const char *space = *end ? memrchr(text, ' ', (size_t)(end - text) + 1) : NULL;
+        end = space && space > text ? space : MAX(end, g_utf8_next_char(text));
+        write_styled(options, style, text, (size_t)(end - text), file);
+        text = end + (*end == ' ');
+    }
+}

@@ -1,0 +1,119 @@
+/* Elapsed time against CPU time, and what that says about the program. */
+#include "private.h"
+
+/* Busy cores, on average. */
+#define MOSTLY_WAITING 0.5
+#define CPU_BOUND 0.8
+#define PARALLEL 1.2
+/* Parts of the elapsed time, or of the time that threads wanted a CPU. */
+#define WORTH_MENTION 0.01
+#define HELD_BACK 0.1
+#define CROWDED 0.25
+#define SATURATED 0.9
+
+static double of_elapsed(const struct profile_run *run, int64_t ns)
+{
+    return (double)ns / (double)run->wall_ns;
+}
+
+static double busy_cores(const struct profile_run *run)
+{
+    return of_elapsed(run, run->user_ns) + of_elapsed(run, run->system_ns);
+}
+
+static double quota_cpus(const struct profile_run *run)
+{
+    return (double)run->quota_millicpus / 1000;
+}
+
+static void describe_times(GArray *remarks, const struct profile_run *run)
+{
+    const double busy = busy_cores(run);
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_string_printf(text, "Elapsed %s, user %s, system %s: %.0f%% of one core",
+                    spell_time((double)run->wall_ns).text, spell_time((double)run->user_ns).text,
+                    spell_time((double)run->system_ns).text, 100 * busy);
+    if (run->allowed_cpus > 1)
+        g_string_append_printf(text, ", %.0f%% of the %s allowed CPUs",
+                               100 * busy / (double)run->allowed_cpus,
+                               spell_count((uint64_t)run->allowed_cpus).text);
+    if (run->quota_millicpus > 0)
+        g_string_append_printf(text, ", %.0f%% of the cgroup's quota of %g CPUs",
+                               100 * busy / quota_cpus(run), quota_cpus(run));
+    remark(remarks, REMARK_CLOCKS, NOTE_INFO, "%s.", text->str);
+}
+
+static void describe_pressure(GArray *remarks, const struct profile_run *run)
+{
+    if (run->quota_throttled_ns > 0)
+        remark(remarks, REMARK_CLOCKS, NOTE_INFO,
+               "The quota throttled the cgroup for %s, summed over its CPUs.",
+               spell_time((double)run->quota_throttled_ns).text);
+    const struct {
+        const char *resource;
+        int64_t ns;
+    } stalls[] = {
+        {"a CPU", run->cpu_stall_ns}, {"I/O", run->io_stall_ns}, {"memory", run->memory_stall_ns}};
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(stalls); i++)
+        if (of_elapsed(run, stalls[i].ns) >= WORTH_MENTION)
+            g_string_append_printf(text, "%s%.0f%% for %s", text->len ? ", " : "",
+                                   100 * MIN(of_elapsed(run, stalls[i].ns), 1), stalls[i].resource);
+    if (text->len)
+        remark(remarks, REMARK_CLOCKS, NOTE_INFO,
+               "Pressure, as the part of the elapsed time in which some task stalled: %s.",
+               text->str);
+}
+
+/* In a waiting mode the states tell directly whether threads lacked a CPU. */
+static bool is_crowded(const struct tree *tree)
+{
+    const double runnable = (double)tree->states[STATE_RUNNABLE].weight;
+    const struct tally *running = &tree->states[STATE_RUNNING];
+    return tree->states[STATE_RUNNABLE].hits >= NOISE_HITS &&
+           runnable > CROWDED * (running->weight ? runnable + (double)running->weight
+                                                 : (double)tree->total.weight);
+}
+
+static char *spell_verdict(const struct tree *tree, const struct profile_run *run)
+{
+    const double busy = busy_cores(run);
+    const bool sees_waits = mode_waits(tree->profile->mode);
+    if (of_elapsed(run, run->quota_throttled_ns) >= HELD_BACK)
+        return g_strdup("held back by the cgroup's CPU quota; raise it, or use less CPU");
+    if (is_crowded(tree))
+        return g_strdup_printf(
+            "oversubscribed; threads spent %s of their time waiting for a CPU",
+            spell_share((double)tree->states[STATE_RUNNABLE].weight / (double)tree->total.weight)
+                .text);
+    if (busy >= PARALLEL)
+        return g_strdup_printf("parallel, with %.1f cores busy on average%s", busy,
+                               run->allowed_cpus > 0 &&
+                                       busy >= SATURATED * (double)run->allowed_cpus
+                                   ? ", which is all that it may use"
+                                   : "");
+    if (busy >= CPU_BOUND)
+        return g_strdup("CPU-bound, with about one core busy");
+    const char *how = busy < MOSTLY_WAITING ? "mostly" : "partly";
+    if (sees_waits || tree->profile->mode == MODE_ALLOC)
+        return g_strdup_printf("%s waiting; CPU time is %.0f%% of the elapsed time", how,
+                               100 * busy);
+    return g_strdup_printf("%s waiting; this profile explains only %.0f%% of the elapsed time, and "
+                           "-m wall shows the rest",
+                           how, 100 * busy);
+}
+
+void describe_clocks(GArray *remarks, const struct tree *tree, const struct profile_run *run)
+{
+    if (run->wall_ns <= 0)
+        return;
+    if (run->user_ns < 0 || run->system_ns < 0) {
+        remark(remarks, REMARK_CLOCKS, NOTE_INFO, "Elapsed %s; user and system time are not known.",
+               spell_time((double)run->wall_ns).text);
+        return;
+    }
+    describe_times(remarks, run);
+    describe_pressure(remarks, run);
+    g_autofree char *verdict = spell_verdict(tree, run);
+    remark(remarks, REMARK_VERDICT, NOTE_INFO, "Verdict: %s.", verdict);
+}

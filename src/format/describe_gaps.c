@@ -1,0 +1,155 @@
+/* What a recording missed, why, and the way to see it. These are of the whole profile, whatever
+ * the view, since what is missing may belong to any part of it. */
+#include "private.h"
+
+/* A gap above this part of the profile gets a warning. */
+#define LARGE_GAP 0.05
+/* A cause is named if it can explain this part of the gap. */
+#define LIKELY_CAUSE 0.25
+
+struct gaps {
+    struct tally observed, truncated;
+    struct tally unsampled_running, unsampled_waiting;
+};
+
+static struct gaps find_gaps(const struct profile *profile)
+{
+    struct gaps gaps = {0};
+    for (uint32_t i = 0; i < profile->samples.count; i++) {
+        const struct profile_sample *sample = &profile->samples.rows[i];
+        if (sample->key.mark == MARK_TRUNCATED)
+            tally_add(&gaps.truncated, &sample->tally);
+        tally_add(sample->key.mark != MARK_UNSAMPLED   ? &gaps.observed
+                  : sample->key.state == STATE_RUNNING ? &gaps.unsampled_running
+                                                       : &gaps.unsampled_waiting,
+                  &sample->tally);
+    }
+    return gaps;
+}
+
+static double part_of_profile(const struct tree *tree, const struct tally *tally)
+{
+    return tally->weight ? (double)tally->weight / (double)tree->before_narrowing.weight : 0;
+}
+
+static void describe_truncated(GArray *remarks, const struct tree *tree,
+                               const struct profile_run *run, const struct tally *truncated)
+{
+    static const char *const causes[TRUNCATION_COUNT] = {
+        [TRUNCATED_DEEP] = "deeper than the kernel's copy of the stack",
+        [TRUNCATED_UNREADABLE] = "where the rest of the stack could not be read",
+        [TRUNCATED_NO_RULE] = "in code with no unwind tables or frame pointer",
+        [TRUNCATED_NO_CODE] = "at an address outside all known code",
+    };
+    g_autoptr(GString) list = g_string_new(NULL);
+    for (size_t cause = 0; cause < TRUNCATION_COUNT; cause++)
+        if (run->truncated[cause] > 0)
+            g_string_append_printf(list, "%s %s %s", list->len ? "," : ":",
+                                   spell_count((uint64_t)run->truncated[cause]).text,
+                                   causes[cause]);
+    const double share = part_of_profile(tree, truncated);
+    remark(remarks, REMARK_GAP, share > LARGE_GAP ? NOTE_WARNING : NOTE_INFO,
+           "%s of the profile (%s sample%s) is [truncated]%s.%s", spell_share(share).text,
+           spell_count(truncated->hits).text, truncated->hits == 1 ? "" : "s", list->str,
+           share > LARGE_GAP ? " The callers that those stacks lack get too small a total." : "");
+}
+
+static void append_causes(GString *text, const struct profile_run *run, const struct tally *gap)
+{
+    const size_t size = text->len;
+    const double enough = LIKELY_CAUSE * (double)gap->weight, period = (double)run->period;
+    const double dropped = (double)MAX(run->lost, 0) + (double)MAX(run->throttled, 0);
+    if (run->kernel_sampled == 0 && (double)run->system_ns >= enough)
+        g_string_append_printf(text,
+                               " The kernel, which took %s, is not sampled without privilege; run "
+                               "as root or with CAP_PERFMON to see it.",
+                               spell_time((double)run->system_ns).text);
+    /* Each task ends part of the way through a period: on average, half. */
+    if (run->tasks > 1 && (double)run->tasks * period / 2 >= enough)
+        g_string_append_printf(text,
+                               " Each of %s threads and processes ran for up to %s after its last "
+                               "sample; --own-cgroup or a higher -F samples short tasks.",
+                               spell_count((uint64_t)run->tasks).text, spell_time(period).text);
+    if (dropped >= LIKELY_CAUSE * (double)gap->hits && dropped > 0)
+        g_string_append(text, " Samples were lost or throttled; a lower -F keeps them.");
+    if (text->len > size || run->period == UNKNOWN)
+        return;
+    g_string_append(text,
+                    gap->hits < NOISE_HITS
+                        ? " That is only a few periods, as a start and an exit take; a longer "
+                          "run or a higher -F makes it smaller."
+                        : " The timer did not fire for all the time that the kernel charged, "
+                          "as with very short tasks or a paused virtual CPU; --own-cgroup or a "
+                          "higher -F may see more.");
+}
+
+static void describe_unsampled(GArray *remarks, const struct tree *tree,
+                               const struct profile_run *run, const struct gaps *gaps)
+{
+    struct tally all = gaps->unsampled_running;
+    tally_add(&all, &gaps->unsampled_waiting);
+    const double share = part_of_profile(tree, &all);
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_string_printf(text, "%s of the profile is [unsampled]: time that no sample saw.",
+                    spell_share(share).text);
+    if (share > LARGE_GAP) {
+        if ((double)gaps->unsampled_running.weight >= LIKELY_CAUSE * (double)all.weight)
+            append_causes(text, run, &gaps->unsampled_running);
+        if ((double)gaps->unsampled_waiting.weight >= LIKELY_CAUSE * (double)all.weight)
+            g_string_append(text,
+                            " Some waits were too short, or not allowed, to have their stacks "
+                            "read; their states are right, and privilege gives the stacks.");
+        g_string_append(text, " It belongs to some frames, so cumulative shares are lower limits.");
+    }
+    remark(remarks, REMARK_GAP, share > LARGE_GAP ? NOTE_WARNING : NOTE_INFO, "%s", text->str);
+}
+
+static void describe_dropped(GArray *remarks, const struct tree *tree, int64_t count,
+                             const char *fate)
+{
+    const bool many = (double)count > LARGE_GAP * (double)tree->before_narrowing.hits;
+    if (count > 0)
+        remark(remarks, REMARK_GAP, many ? NOTE_WARNING : NOTE_INFO, "%s sample%s %s.",
+               spell_count((uint64_t)count).text, count == 1 ? " was" : "s were", fate);
+}
+
+static const char *why_empty(const struct profile *profile, const struct profile_run *run)
+{
+    /* So few periods may pass with no sample. */
+    const double few = 5 * (double)run->period;
+    const double cpu = (double)run->user_ns + (double)run->system_ns;
+    if (run->period == UNKNOWN || run->user_ns < 0 || run->system_ns < 0)
+        return "the input holds no stacks";
+    if (run->lost > 0 || run->throttled > 0)
+        return "they were all lost or throttled; try a lower -F";
+    if (profile->mode == MODE_ALLOC)
+        return "the target allocated less than the interval between samples; try a smaller one";
+    if (*profile->event)
+        return "the event came less often than its period; try a smaller --period";
+    if (mode_waits(profile->mode) && (double)run->wall_ns >= few)
+        return profile->mode == MODE_LOCK ? "no thread was seen waiting for a lock"
+                                          : "no thread was seen waiting";
+    if ((double)run->wall_ns >= 4 * few && cpu < 0.1 * (double)run->wall_ns)
+        return "the target was mostly waiting, or stopped, and used next to no CPU; -m wall shows "
+               "where it waits";
+    if (run->kernel_sampled == 0 && cpu >= few && run->system_ns > run->user_ns)
+        return "the target ran mostly in the kernel, which only root or CAP_PERFMON may sample";
+    if (cpu < few || mode_waits(profile->mode))
+        return "the run was too short; give it more work, or try a higher -F";
+    return "its tasks were each shorter than the sampling period; try --own-cgroup or a higher -F";
+}
+
+void describe_gaps(GArray *remarks, const struct tree *tree, const struct profile_run *run)
+{
+    const struct gaps gaps = find_gaps(tree->profile);
+    const bool empty = !gaps.observed.weight && !gaps.unsampled_waiting.weight;
+    if (empty)
+        remark(remarks, REMARK_GAP, NOTE_WARNING, "No samples were observed: %s.",
+               why_empty(tree->profile, run));
+    if (gaps.truncated.weight)
+        describe_truncated(remarks, tree, run, &gaps.truncated);
+    if (!empty && (gaps.unsampled_running.weight || gaps.unsampled_waiting.weight))
+        describe_unsampled(remarks, tree, run, &gaps);
+    describe_dropped(remarks, tree, run->lost, "lost because a ring buffer was full");
+    describe_dropped(remarks, tree, run->throttled, "throttled by the kernel's limit on the rate");
+}
