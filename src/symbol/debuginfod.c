@@ -6,7 +6,7 @@
 #include <errno.h>
 
 /* How long a server may send nothing before it is given up for the rest of the run. */
-#define PATIENCE_NS (5 * NS_PER_S)
+enum { DEFAULT_PATIENCE_S = 5 };
 
 struct downloader {
     debuginfod_client *client; /* NULL if it cannot be had */
@@ -16,6 +16,7 @@ struct downloader {
     const char *what;
     long bytes;
     uint64_t last_progress_ns;
+    double patience_s;
     bool timed_out;
 };
 
@@ -32,7 +33,7 @@ static int on_progress(debuginfod_client *client G_GNUC_UNUSED, long bytes, long
     active->bytes = bytes;
     if (active->progress)
         active->progress(active->what, (uint64_t)bytes, (uint64_t)MAX(total, 0));
-    active->timed_out = now_ns() - active->last_progress_ns > PATIENCE_NS;
+    active->timed_out = ns_to_seconds(now_ns() - active->last_progress_ns) > active->patience_s;
     return active->timed_out;
 }
 
@@ -53,6 +54,9 @@ static struct downloader *downloader_create(const struct debug_search *search)
 #define LOOK_UP(function) ((typeof(function) *)dlsym(library, #function))
     downloader->find = LOOK_UP(debuginfod_find_debuginfo);
     downloader->end = LOOK_UP(debuginfod_end);
+    const char *timeout = g_getenv(DEBUGINFOD_TIMEOUT_ENV_VAR);
+    const double seconds = timeout ? g_ascii_strtod(timeout, NULL) : 0;
+    downloader->patience_s = seconds > 0 ? seconds : DEFAULT_PATIENCE_S;
     downloader->progress = search->options->progress;
     downloader->client = LOOK_UP(debuginfod_begin)();
     if (downloader->client)
@@ -85,8 +89,9 @@ struct module *download_debug_file(struct debug_search *search, const char *buil
     active = NULL;
     if (downloader->timed_out)
         notes_add(search->notes, NOTE_WARNING,
-                  "gave up on the debuginfod server, which sent nothing for %.0f seconds",
-                  ns_to_seconds(PATIENCE_NS));
+                  "gave up on the debuginfod server, which sent nothing for %g "
+                  "s; " DEBUGINFOD_TIMEOUT_ENV_VAR " sets that limit",
+                  downloader->patience_s);
     else if (fd < 0 && fd != -ENOENT)
         notes_add(search->notes, NOTE_WARNING, "cannot download debug files: %s", g_strerror(-fd));
     struct module *file = fd >= 0 ? module_from_fd(fd, path) : NULL;

@@ -10,8 +10,8 @@
 struct kernel_names {
     struct notes *notes;
     struct kernel_query query; /* where it is open, the list is not used */
-    FILE *file;            /* NULL once there is no more to read */
-    struct ranges symbols; /* values are offsets in `text`, where 0 is no name */
+    FILE *file;                /* NULL once there is no more to read */
+    struct ranges symbols;     /* values are offsets in `text`, where 0 is no name */
     GString *text;
     GStringChunk *results;
 };
