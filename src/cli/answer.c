@@ -85,12 +85,6 @@ static error_t parse_inputs_option(int key, char *text, struct argp_state *state
     case OPTION_SAMPLES:
         inputs->samples = parse_count(state, "--samples", text, 1, UINT64_C(1) << 53);
         return 0;
-    case ARGP_KEY_END:
-        if (inputs->view.invert || inputs->view.callers_of)
-            usage_error(state, "--invert and --callers are for errbar report");
-        inputs->min_share = inputs->view.min_share;
-        inputs->view.min_share = 0;
-        return 0;
     default:
         return ARGP_ERR_UNKNOWN;
     }
@@ -104,7 +98,7 @@ const struct argp inputs_argp = {
             {0},
         },
     .parser = parse_inputs_option,
-    .children = (const struct argp_child[]){{.argp = &view_argp}, {0}},
+    .children = (const struct argp_child[]){{.argp = &narrowing_argp}, {0}},
 };
 
 struct profile *inputs_load(const struct inputs *inputs, char *const *paths, size_t count,

@@ -25,8 +25,7 @@ bool answer_write(const struct answer *answer, const void *result, GError **erro
 
 /* Filled by inputs_argp, as an argp child whose input is this struct, zeroed. */
 struct inputs {
-    struct view view; /* needs view_deinit; its min_share is moved out of it */
-    double min_share; /* or 0 */
+    struct view view; /* needs view_deinit */
     uint64_t samples;
 };
 

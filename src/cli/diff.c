@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-enum { OPTION_VS = 0x100, OPTION_OPS, OPTION_FAIL_ABOVE };
+enum { OPTION_VS = 0x100, OPTION_OPS, OPTION_FAIL_ABOVE, OPTION_MIN_SHARE };
 
 static const struct argp_option options[] = {
     {"vs", OPTION_VS, .doc = "Ends the files before, and begins the files after"},
@@ -11,6 +11,8 @@ static const struct argp_option options[] = {
      .doc = "The operations that a run completed before and after: compare the cost of one"},
     {"fail-above", OPTION_FAIL_ABOVE, "SHARE",
      .doc = "Exit with 1 if what was added surely passes this share of the total before"},
+    {"min-share", OPTION_MIN_SHARE, "SHARE",
+     .doc = "Judge smaller functions only together (default: 0.5%)"},
     {0},
 };
 
@@ -78,6 +80,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case OPTION_FAIL_ABOVE:
         request->fail_above = parse_share(state, "--fail-above", text);
         return 0;
+    case OPTION_MIN_SHARE:
+        request->options.min_share = parse_share(state, "--min-share", text);
+        return 0;
     case ARGP_KEY_ARG:
         request->paths[request->count++] = text;
         return 0;
@@ -93,8 +98,7 @@ static const struct argp diff_argp = {
     .options = options,
     .parser = parse_option,
     .args_doc = "BEFORE AFTER\nBEFORE... --vs AFTER...",
-    .doc = "Tell what changed between two profiles by more than the noise. Functions under "
-           "--min-share (default: 0.5%) are judged only together."
+    .doc = "Tell what changed between two profiles by more than the noise."
            "\vFormats: text, json, and folded, with two counts, for differential flame graphs.",
     .children = (const struct argp_child[]){{.argp = &answer_argp}, {.argp = &inputs_argp}, {0}},
 };
@@ -115,7 +119,6 @@ static bool run(struct request *request, int *status, GError **error)
 {
     const struct inputs *inputs = &request->inputs;
     const size_t split = request->before_count;
-    request->options.min_share = inputs->min_share > 0 ? inputs->min_share : DIFF_DEFAULT_MIN_SHARE;
     g_autoptr(Profile) old = inputs_load(inputs, request->paths, split, error);
     g_autoptr(Profile) new =
         old ? inputs_load(inputs, request->paths + split, request->count - split, error) : NULL;
@@ -133,7 +136,9 @@ static bool run(struct request *request, int *status, GError **error)
 
 int diff_main(int argc, char **argv)
 {
-    struct request request = {.answer.formats = diff_formats, .fail_above = INFINITY};
+    struct request request = {.answer.formats = diff_formats,
+                              .options.min_share = DIFF_DEFAULT_MIN_SHARE,
+                              .fail_above = INFINITY};
     argp_parse(&diff_argp, argc, argv, ARGP_IN_ORDER, NULL, &request);
     g_autoptr(GError) error = NULL;
     int status = 0;

@@ -6,8 +6,9 @@
 #include <errbar/format.h>
 #include <errbar/symbol.h>
 
-/* The narrowing options alone, as an argp child whose input is a zeroed struct view. */
-extern const struct argp view_argp;
+/* Argp children whose input is a zeroed struct view: all of its options, or only those that choose
+ * samples and name frames. */
+extern const struct argp view_argp, narrowing_argp;
 /* Frees the regular expressions that view_argp made. */
 void view_deinit(struct view *view);
 

@@ -17,19 +17,23 @@ enum {
     OPTION_LIVE,
 };
 
-static const struct argp_option options[] = {
+static const struct argp_option shaping_options[] = {
     {"threads", OPTION_THREADS, .doc = "Split by thread"},
+    {"invert", OPTION_INVERT, .doc = "Put the leaves at the root"},
+    {"min-share", OPTION_MIN_SHARE, "SHARE", .doc = "Fold smaller frames into their parents"},
+    {"callers", OPTION_CALLERS, "FUNCTION", .doc = "Show who calls a function"},
+    {"callees", OPTION_CALLEES, "FUNCTION", .doc = "Show what a function calls"},
+    {0},
+};
+
+static const struct argp_option narrowing_options[] = {
     {"lines", OPTION_LINES, .doc = "Split by source line"},
     {"no-inline", OPTION_NO_INLINE, .doc = "Fold inlined calls into the function that holds them"},
-    {"invert", OPTION_INVERT, .doc = "Put the leaves at the root"},
     {"focus", OPTION_FOCUS, "REGEX", .doc = "Keep only stacks with a frame that matches"},
     {"ignore", OPTION_IGNORE, "REGEX", .doc = "Drop stacks with a frame that matches"},
     {"thread", OPTION_THREAD, "REGEX|TID", .doc = "Keep only these threads"},
     {"from", OPTION_FROM, "TIME", .doc = "Drop what came before this time in the run"},
     {"to", OPTION_TO, "TIME", .doc = "Drop what came after this time in the run"},
-    {"min-share", OPTION_MIN_SHARE, "SHARE", .doc = "Fold smaller frames into their parents"},
-    {"callers", OPTION_CALLERS, "FUNCTION", .doc = "Show who calls a function"},
-    {"callees", OPTION_CALLEES, "FUNCTION", .doc = "Show what a function calls"},
     {"live", OPTION_LIVE, .doc = "In an allocation profile, keep only what was never freed"},
     {0},
 };
@@ -114,7 +118,20 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     }
 }
 
-const struct argp view_argp = {.options = options, .parser = parse_option};
+const struct argp narrowing_argp = {.options = narrowing_options, .parser = parse_option};
+
+static error_t parse_with_child(int key, char *text, struct argp_state *state)
+{
+    if (key == ARGP_KEY_INIT)
+        state->child_inputs[0] = state->input;
+    return parse_option(key, text, state);
+}
+
+const struct argp view_argp = {
+    .options = shaping_options,
+    .parser = parse_with_child,
+    .children = (const struct argp_child[]){{.argp = &narrowing_argp}, {0}},
+};
 
 void view_deinit(struct view *view)
 {

@@ -129,8 +129,8 @@ static void print_functions(FILE *file, const struct diff *diff)
     for (uint32_t i = 0; i < diff->function_count; i++)
         changed += diff->functions[i].change.significant;
     if (changed)
-        fprintf(file, "\n%u of %u functions changed by more than the noise.\n", changed,
-                diff->function_count);
+        fprintf(file, "\n%u function%s changed by more than the noise, of %u compared.\n", changed,
+                changed > 1 ? "s" : "", diff->function_count);
     else
         fprintf(file, "\nNo function changed by more than the noise, of %u compared.\n",
                 diff->function_count);
