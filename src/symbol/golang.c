@@ -5,18 +5,6 @@ static const uint32_t magic_1_18 = 0xfffffff0, magic_1_20 = 0xfffffff1;
 
 enum header_word { COUNT, FILES, TEXT, NAMES, UNITS, FILE_NAMES, PC_DATA, FUNCTIONS, WORDS };
 
-static struct cursor from(struct cursor bytes, uint64_t offset)
-{
-    cursor_take(&bytes, offset);
-    return bytes;
-}
-
-static uint32_t word_at(struct cursor bytes, uint64_t offset)
-{
-    bytes = from(bytes, offset);
-    return cursor_u32(&bytes);
-}
-
 struct go_table go_table_of(Elf *elf)
 {
     struct section section = section_named(elf, ".gopclntab");
@@ -31,8 +19,8 @@ struct go_table go_table_of(Elf *elf)
     if (header.overrun || (magic != magic_1_18 && magic != magic_1_20))
         return (struct go_table){0};
     return (struct go_table){
-        .names = from(whole, words[NAMES]),
-        .functions = from(whole, words[FUNCTIONS]),
+        .names = bytes_from(whole, words[NAMES]),
+        .functions = bytes_from(whole, words[FUNCTIONS]),
         .text = words[TEXT] ? words[TEXT] : section_named(elf, ".text").header.sh_addr,
         .count = (uint32_t)words[COUNT],
     };
@@ -43,18 +31,17 @@ const char *go_function_name(const struct go_table *table, uint64_t address)
     /* Rows are {entry, offset of the details}, and a last entry ends the last function. */
     const uint64_t offset = address - table->text;
     uint64_t low = 0, high = table->count;
-    if (!high || offset < word_at(table->functions, 0) ||
-        offset >= word_at(table->functions, 8 * high))
+    if (!high || offset < u32_at(table->functions, 0) ||
+        offset >= u32_at(table->functions, 8 * high))
         return NULL;
     while (high - low > 1) {
         const uint64_t middle = (low + high) / 2;
-        if (word_at(table->functions, 8 * middle) <= offset)
+        if (u32_at(table->functions, 8 * middle) <= offset)
             low = middle;
         else
             high = middle;
     }
-    const uint64_t details = word_at(table->functions, 8 * low + 4);
-    struct cursor names = from(table->names, word_at(table->functions, details + 4));
-    const char *name = cursor_string(&names);
+    const uint64_t details = u32_at(table->functions, 8 * low + 4);
+    const char *name = string_at(table->names, u32_at(table->functions, details + 4));
     return name && *name ? name : NULL;
 }

@@ -13,12 +13,6 @@ static uint64_t read_offset(struct reader *reader)
     return reader->is_64_bit ? cursor_u64(&reader->bytes) : cursor_u32(&reader->bytes);
 }
 
-static const char *string_at(struct cursor strings, uint64_t offset)
-{
-    cursor_take(&strings, offset);
-    return cursor_string(&strings);
-}
-
 /* Returns a number, or sets *text. */
 static uint64_t read_form(struct reader *reader, uint64_t form, const char **text)
 {

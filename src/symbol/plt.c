@@ -60,9 +60,7 @@ static uint32_t word_at(Elf *elf, uint64_t address)
         if (address - section.header.sh_addr >= section.header.sh_size ||
             !strstr(section.name, "got"))
             continue;
-        struct cursor bytes = section_bytes(&section);
-        cursor_take(&bytes, address - section.header.sh_addr);
-        return cursor_u32(&bytes);
+        return u32_at(section_bytes(&section), address - section.header.sh_addr);
     }
     return 0;
 }
@@ -123,7 +121,10 @@ static void load_relocations(struct plt *plt, const struct section *section)
 static void load_slots(struct plt *plt)
 {
     plt->slots_loaded = true;
-    plt->got_base = dynamic_value(plt->elf, DT_PLTGOT);
+    /* Only mold counts from .got, and only its PLT begins with `endbr32; push %ecx; lea`. */
+    const bool is_mold = (uint16_t)u32_at(plt->stubs[0].code, 4) == 0x8d51;
+    plt->got_base = is_mold ? section_named(plt->elf, ".got").header.sh_addr
+                            : dynamic_value(plt->elf, DT_PLTGOT);
     for (struct section section = {0}; section_next(plt->elf, &section);)
         if ((section.header.sh_type == SHT_RELA || section.header.sh_type == SHT_REL) &&
             (section.header.sh_flags & SHF_ALLOC))
@@ -137,13 +138,6 @@ static const struct plt_target *target_of(const struct plt *plt, uint64_t slot)
     return range ? &plt->targets.rows[range->value] : NULL;
 }
 
-static uint32_t code_word(const struct stubs *stubs, uint64_t offset)
-{
-    struct cursor code = stubs->code;
-    cursor_take(&code, offset);
-    return cursor_u32(&code);
-}
-
 /* An x86 stub is 8 or 16 bytes, with `jmp *slot` somewhere in it. */
 static const struct plt_target *x86_target(const struct plt *plt, const struct stubs *stubs,
                                            uint64_t offset)
@@ -152,10 +146,10 @@ static const struct plt_target *x86_target(const struct plt *plt, const struct s
     for (uint64_t size = 8; size <= 16; size *= 2) {
         const uint64_t stub = offset - offset % size;
         for (uint64_t at = stub; at + JMP_SIZE <= stub + size; at++) {
-            const uint16_t opcode = (uint16_t)code_word(stubs, at);
+            const uint16_t opcode = (uint16_t)u32_at(stubs->code, at);
             if (opcode != JMP_MEMORY && opcode != JMP_EBX)
                 continue;
-            uint64_t slot = (uint64_t)(int32_t)code_word(stubs, at + 2);
+            uint64_t slot = (uint64_t)(int32_t)u32_at(stubs->code, at + 2);
             if (plt->machine == EM_X86_64)
                 slot += stubs->address + at + JMP_SIZE;
             else
@@ -174,10 +168,10 @@ static const struct plt_target *arm64_target(const struct plt *plt, const struct
 {
     const uint32_t bti_c = 0xd503245f, adrp_mask = 0x9f00001f, adrp_x16 = 0x90000010;
     uint64_t at = offset - offset % 4;
-    if (code_word(stubs, at) == bti_c)
+    if (u32_at(stubs->code, at) == bti_c)
         at += 4;
     for (int words = 0; words < 6; words++, at -= 4) {
-        const uint32_t adrp = code_word(stubs, at), ldr = code_word(stubs, at + 4);
+        const uint32_t adrp = u32_at(stubs->code, at), ldr = u32_at(stubs->code, at + 4);
         if ((adrp & adrp_mask) != adrp_x16)
             continue;
         const uint64_t pages = (adrp >> 5 & 0x7ffff) << 2 | (adrp >> 29 & 3), sign = 1 << 20;

@@ -23,5 +23,24 @@ static inline bool section_is_code(const struct section *section)
     return section->header.sh_flags & SHF_EXECINSTR;
 }
 
+/* Past the end, these give no bytes, 0 and NULL. */
+static inline struct cursor bytes_from(struct cursor bytes, uint64_t offset)
+{
+    cursor_take(&bytes, offset);
+    return bytes;
+}
+
+static inline uint32_t u32_at(struct cursor bytes, uint64_t offset)
+{
+    bytes = bytes_from(bytes, offset);
+    return cursor_u32(&bytes);
+}
+
+static inline const char *string_at(struct cursor bytes, uint64_t offset)
+{
+    bytes = bytes_from(bytes, offset);
+    return cursor_string(&bytes);
+}
+
 uint64_t cursor_uleb(struct cursor *cursor);
 int64_t cursor_sleb(struct cursor *cursor);

@@ -75,7 +75,10 @@ void symtab_deinit(struct symtab *symtab)
 static uint64_t alias_rank(const char *name, const GElf_Sym *symbol)
 {
     const uint64_t is_local = GELF_ST_BIND(symbol->st_info) == STB_LOCAL;
-    return is_local << 63 | (uint64_t)strspn(name, "_") << 32 | strcspn(name, "@");
+    /* An indirect function shares its address with its resolver. */
+    const uint64_t is_direct = GELF_ST_TYPE(symbol->st_info) != STT_GNU_IFUNC;
+    return is_local << 63 | is_direct << 62 | (uint64_t)strspn(name, "_") << 32 |
+           strcspn(name, "@");
 }
 
 /* The best name of the rows that start where `last` does and hold the address. */

@@ -1,0 +1,219 @@
+/* One program, built and packaged in many ways, must always give the same frames. */
+#include "symbol_support.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#define GCC "gcc -O2 -g"
+#define SPLIT "objcopy --only-keep-debug shop shop.debug && strip shop"
+#define LINK(path) " && objcopy --add-gnu-debuglink=" path " shop"
+#define DISCARD " -ffunction-sections -Wl,--gc-sections"
+
+static const struct {
+    const char *build, *then;
+} whole[] = {
+    {GCC, ":"},
+    {"gcc -O0 -gdwarf-4 -no-pie", ":"},
+    {"gcc -O2 -gdwarf-3 -static", ":"},
+    {GCC " -gdwarf64 -fuse-ld=mold", ":"},
+    {GCC " -flto", ":"},
+    {GCC DISCARD, ":"},
+    {GCC " -gsplit-dwarf", ":"},
+    {"gcc -O2 -gdwarf-4 -gsplit-dwarf", ":"},
+    {"clang -O2 -g", ":"},
+    {"clang -O2 -gdwarf-4 -fuse-ld=lld" DISCARD, ":"},
+    {"clang -O2 -g -gsplit-dwarf", ":"},
+    {"clang -O2 -g --target=aarch64-linux-gnu -fuse-ld=lld -nostdlib -Wl,-e,main", ":"},
+    {"clang -O2 -g --target=i386-linux-gnu -fuse-ld=lld -nostdlib -Wl,-e,main -gz", ":"},
+    {GCC, "objcopy --compress-debug-sections=zlib shop"},
+    {GCC, "objcopy --compress-debug-sections=zlib-gnu shop"},
+    {GCC, SPLIT LINK("shop.debug")},
+    {GCC, SPLIT " && mkdir .debug && mv shop.debug .debug/shop" LINK(".debug/shop")},
+    {GCC " -Wl,--build-id=none -fuse-ld=lld", SPLIT LINK("shop.debug")},
+    {GCC, SPLIT " && mkdir -p symbols/a/b && mv shop.debug symbols/a/b/any-name"},
+    {GCC, "cp shop twin && dwz -m common -M common shop twin && test -f common"},
+    {GCC, "cp shop twin && dwz -m common -M $PWD/common shop twin && "
+          "objcopy --compress-debug-sections common && " SPLIT LINK("shop.debug")},
+};
+
+TEST_LOOP(every_build_gives_the_same_frames, G_N_ELEMENTS(whole))
+{
+    build_shop(whole[_i].build);
+    run_ok("mkdir -p symbols; %s", whole[_i].then);
+    const char *const folders[] = {format("%s/symbols", scratch()), NULL};
+    struct bench *bench = bench_start(&(struct symbol_options){.folders = folders});
+    struct module *shop = bench_open("shop");
+    ck_assert_str_eq(describe_probe(bench, shop, 1), SHOP_STACK);
+    ck_assert_str_eq(describe_probe(bench, shop, 2), "shop::checkout:410");
+    ck_assert_str_eq(describe_probe(bench, shop, 3), "private_work:500");
+    for (uint32_t i = 0; i < bench->profile->functions.count; i++)
+        ck_assert_str_eq(bench->profile->functions.rows[i].file,
+                         format("%s/symbol/shop.cc", g_getenv("FIXTURES")));
+    ck_assert_str_eq(notes_text(bench->notes), "");
+}
+
+static const struct {
+    const char *build, *then, *note;
+} symbols_only[] = {
+    {GCC, "strip --strip-debug shop", NULL},
+    {GCC,
+     "objcopy --only-keep-debug shop mini && strip --strip-debug mini && xz mini && strip shop && "
+     "objcopy --add-section .gnu_debugdata=mini.xz shop",
+     NULL},
+    {GCC, "objcopy --compress-debug-sections=zstd shop", "other than zlib"},
+    {GCC, "cp shop twin && dwz -m common -M common shop twin && rm common && mkfifo common",
+     "depends on common"},
+};
+
+TEST_LOOP(unreadable_dwarf_leaves_the_symbols_and_one_note, G_N_ELEMENTS(symbols_only))
+{
+    build_shop(symbols_only[_i].build);
+    run_ok("%s", symbols_only[_i].then);
+    struct bench *bench = bench_start(NULL);
+    struct module *shop = bench_open("shop");
+    ck_assert_str_eq(describe_probe(bench, shop, 1), "shop::checkout");
+    ck_assert_str_eq(describe_probe(bench, shop, 3), "private_work");
+    const char *notes = notes_text(bench->notes), *note = symbols_only[_i].note;
+    assert_contains(notes, note ? note : "");
+    ck_assert_ptr_eq(strchr(notes, '\n'), note ? notes + strlen(notes) - 1 : NULL);
+}
+
+TEST(a_missing_dwo_file_leaves_symbols_and_a_note)
+{
+    run_ok(GCC " -gsplit-dwarf $FIXTURES/symbol/shop.cc -o shop && "
+               "for dwo in *.dwo; do rm $dwo; mkfifo $dwo; done");
+    struct bench *bench = bench_start(NULL);
+    ck_assert_str_eq(describe_probe(bench, bench_open("shop"), 2), "shop::checkout:410");
+    assert_contains(notes_text(bench->notes), ".dwo");
+}
+
+TEST(units_without_aranges_are_found_beside_those_with)
+{
+    run_ok("echo 'int other(void) { return 1; }' | gcc -g -xc -c - -o other.o && "
+           "clang -O2 -g other.o $FIXTURES/symbol/shop.cc -o shop");
+    ck_assert_str_eq(describe_probe(bench_start(NULL), bench_open("shop"), 1), SHOP_STACK);
+}
+
+TEST_LOOP(lambdas_are_whole_and_distinct, 2)
+{
+    build_shop(_i ? "clang -O2 -g" : GCC);
+    struct bench *bench = bench_start(&(struct symbol_options){.no_lines = true});
+    struct module *shop = bench_open("shop");
+    const char *first = describe_probe(bench, shop, 4), *second = describe_probe(bench, shop, 5);
+    const char *nested = describe_probe(bench, shop, 6);
+    ck_assert_msg(
+        g_regex_match_simple("^with_lambdas;with_lambdas.*::operator\\(\\)$", first, 0, 0), "%s",
+        first);
+    ck_assert_msg(g_regex_match_simple("^with_lambdas[^;]*::operator\\(\\)$", second, 0, 0), "%s",
+                  second);
+    ck_assert_str_ne(strchr(first, ';') + 1, second);
+    assert_contains(nested, format("%s;with_lambdas", second));
+}
+
+TEST(options_choose_the_detail)
+{
+    build_shop(GCC);
+    struct module *shop = bench_open("shop");
+    struct bench *bench =
+        bench_start(&(struct symbol_options){.no_dwarf = true, .signatures = true});
+    ck_assert_str_eq(describe_probe(bench, shop, 1), "shop::checkout(int)");
+    bench = bench_start(&(struct symbol_options){.no_lines = true});
+    ck_assert_str_eq(describe_probe(bench, shop, 1),
+                     "shop::checkout;shop::cart::total;shop::cart::price<7>;"
+                     "shop::(anonymous namespace)::round_up");
+}
+
+TEST_LOOP(another_builds_debug_file_is_refused, 2)
+{
+    build_shop("clang -O2 -g");
+    run_ok("objcopy --only-keep-debug shop other.debug");
+    build_shop(_i ? GCC " -Wl,--build-id=none -fuse-ld=lld" : GCC);
+    run_ok(SPLIT LINK("shop.debug") " && mv other.debug shop.debug");
+    struct bench *bench = bench_start(NULL);
+    assert_contains(describe_probe(bench, bench_open("shop"), 1), "shop+0x");
+    assert_contains(notes_text(bench->notes), "warning: ignored the debug file");
+}
+
+TEST(a_file_cut_short_keeps_earlier_names_and_then_gives_offsets)
+{
+    build_shop(GCC);
+    struct bench *bench = bench_start(NULL);
+    struct module *shop = bench_open("shop");
+    const uint64_t early = probe(shop, 1), late = probe(shop, 3);
+    ck_assert_str_eq(describe(bench, shop, early), SHOP_STACK);
+    run_ok("truncate -s 100 shop");
+    ck_assert_str_eq(describe(bench, shop, late), format("shop+0x%" PRIx64, late));
+    ck_assert_str_eq(describe(bench, shop, early), SHOP_STACK);
+    assert_contains(notes_text(bench->notes), "changed while in use");
+}
+
+TEST(damage_anywhere_still_gives_every_address_a_frame)
+{
+    build_shop(GCC);
+    const uint64_t first = probe(bench_open("shop"), 1) - 256;
+    const char *path = format("%s/damaged", scratch());
+    g_autofree char *intact = NULL;
+    size_t size = 0;
+    ck_assert(g_file_get_contents(format("%s/shop", scratch()), &intact, &size, NULL));
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    for (int round = 0; round < 200; round++) {
+        g_autofree char *bytes = g_memdup2(intact, size);
+        for (int i = 0; i < 30; i++)
+            bytes[g_rand_int_range(random, 64, (int)size)] = (char)g_rand_int(random);
+        unlink(path);
+        ck_assert(g_file_set_contents_full(path, bytes, (gssize)size, 0, 0644, NULL));
+        struct module *module = module_open(path);
+        struct bench *bench = bench_start(NULL);
+        for (uint64_t address = first; address < first + 512; address++)
+            symbolizer_locate(bench->symbolizer, &(struct frame){module, address}, 0);
+        symbolizer_resolve(bench->symbolizer, true);
+        uint32_t without_frames = 0;
+        for (uint32_t i = 0; i < bench->profile->locations.count; i++)
+            without_frames += !bench->profile->locations.rows[i].line_count;
+        ck_assert_uint_eq(without_frames, 0);
+        module_unref(module);
+    }
+}
+
+TEST(a_saved_profile_gets_its_names_later)
+{
+    build_shop(GCC);
+    run_ok(
+        "mkdir -p symbols/deep && objcopy --only-keep-debug shop symbols/deep/x && strip shop && "
+        "cp shop symbols/stripped && mkfifo symbols/fifo && echo text > symbols/readme");
+    struct bench *bench = bench_start(NULL);
+    assert_contains(describe_probe(bench, bench_open("shop"), 1), "shop+0x");
+
+    const char *folders[] = {format("%s/symbols/absent", scratch()), NULL};
+    symbolize_saved_profile(bench->profile, &(struct symbol_options){.folders = folders},
+                            bench->notes);
+    assert_contains(notes_text(bench->notes), "found no symbols for");
+    folders[0] = format("%s/symbols", scratch());
+    for (int pass = 0; pass < 2; pass++) {
+        struct bench *fresh = bench_start(NULL);
+        describe_probe(fresh, bench_open("shop"), 1);
+        symbolize_saved_profile(fresh->profile, &(struct symbol_options){.folders = folders}, NULL);
+        ck_assert_str_eq(location_text(fresh->profile, 0), SHOP_STACK);
+        run_ok("rm -f symbols/stripped");
+    }
+}
+
+TEST(a_new_profile_starts_afresh)
+{
+    build_shop(GCC);
+    struct bench *bench = bench_start(NULL);
+    struct module *shop = bench_open("shop");
+    describe_probe(bench, shop, 2);
+    describe_probe(bench, shop, 1);
+    describe_probe(bench, shop, 1);
+    ck_assert_uint_eq(bench->profile->locations.count, 2);
+    for (int profiles = 1; profiles <= 2; profiles++) {
+        for (int i = 0; i < profiles; i++) {
+            profile_destroy(bench->profile);
+            bench->profile = profile_create(MODE_CPU);
+            symbolizer_begin(bench->symbolizer, bench->profile);
+        }
+        ck_assert_str_eq(describe_probe(bench, shop, 1), SHOP_STACK);
+        ck_assert_uint_eq(bench->profile->locations.count, 1);
+    }
+}
