@@ -65,6 +65,7 @@ struct arch {
     uint64_t perf_register_mask; /* for perf_event_attr.sample_regs_user */
     const uint8_t *perf_order;   /* the DWARF number for each bit of that mask */
     uint8_t register_count;
+    uint8_t direct_call_size;
     uint8_t link;       /* where a call leaves the return address; 0 if it pushes it */
     uint64_t preserved; /* bit N: a callee keeps register N */
     /* Sizes that an address space may have, widest first and ending with 0. The bits above may

@@ -38,8 +38,8 @@ enum unwind_method { UNWIND_AUTO, UNWIND_DWARF, UNWIND_FP, UNWIND_LIBUNWIND };
 
 struct unwind_input {
     const struct arch *arch;
-    const struct registers *registers;
-    const uint8_t *stack; /* the bytes from the stack pointer up */
+    const struct registers *registers; /* at least the pc and the stack pointer */
+    const uint8_t *stack;              /* the bytes from the stack pointer up */
     size_t stack_size;
     bool copy_full;        /* the copy ended at its size limit, and not at a missing page */
     const uint64_t *chain; /* the kernel's own frame-pointer walk: pc, then return addresses */

@@ -143,6 +143,7 @@ const struct arch arch_arm64 = {
     .perf_register_mask = (UINT64_C(1) << G_N_ELEMENTS(order)) - 1,
     .perf_order = order,
     .register_count = 32,
+    .direct_call_size = INSTRUCTION_SIZE,
     .link = LR,
     .preserved = 0x7ff << 19, /* x19 to x29 */
     .address_bits = (const uint8_t[]){48, 47, 42, 39, 0},

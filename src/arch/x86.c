@@ -7,7 +7,7 @@
 
 enum { RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8, R9, R10, R11, R12, R13, R14, R15 };
 enum { EAX, ECX, EDX, EBX, ESP, EBP, ESI, EDI };
-enum { NONE = ARCH_SKIP };
+enum { NONE = ARCH_SKIP, DIRECT_CALL_SIZE = 5 };
 
 /* The DWARF number of the general register that `reg` is, or is a part of. */
 static uint8_t enclosing_number(const struct arch *arch, ZydisRegister reg)
@@ -169,7 +169,7 @@ static size_t indirect_call_size(uint8_t modrm, uint8_t sib)
 static bool ends_in_call(const uint8_t *code, size_t size)
 {
     const uint8_t *end = code + size;
-    if (size >= 5 && end[-5] == 0xe8)
+    if (size >= DIRECT_CALL_SIZE && end[-DIRECT_CALL_SIZE] == 0xe8)
         return true;
     for (size_t length = 2; length <= MIN(size, 7); length++) {
         const uint8_t *call = end - length;
@@ -199,6 +199,7 @@ const struct arch arch_x86_64 = {
     .perf_order = (const uint8_t[]){RAX,  RBX,  RCX, RDX, RSI, RDI, RBP, RSP, ARCH_PC, NONE,
                                     NONE, NONE, R8,  R9,  R10, R11, R12, R13, R14,     R15},
     .register_count = 16,
+    .direct_call_size = DIRECT_CALL_SIZE,
     .preserved = 1 << RBX | 1 << RBP | 1 << R12 | 1 << R13 | 1 << R14 | 1 << R15,
     .sigreturns =
         (const struct sigreturn[]){
@@ -220,6 +221,7 @@ const struct arch arch_i386 = {
     .perf_order = (const uint8_t[]){EAX,  EBX,  ECX,  EDX,  ESI,  EDI,  EBP,  ESP,  ARCH_PC, NONE,
                                     NONE, NONE, NONE, NONE, NONE, NONE, NONE, NONE, NONE,    NONE},
     .register_count = 8,
+    .direct_call_size = DIRECT_CALL_SIZE,
     .preserved = 1 << EBX | 1 << EBP | 1 << ESI | 1 << EDI,
     .sigreturns =
         (const struct sigreturn[]){

@@ -35,6 +35,14 @@ static bool as_offset(const struct location *location, int64_t *offset)
     return *offset < 0;
 }
 
+/* The caller's sp is the CFA, except in code that switches stacks, such as longjmp. */
+static bool has_own_rule(Dwarf_Frame *row, int sp)
+{
+    struct location location;
+    locate(row, sp, &location);
+    return location.kind == IN_MEMORY || (location.kind == COMPUTED && location.count != 2);
+}
+
 struct rule cfi_reduce(const struct arch *arch, Dwarf_Frame *row)
 {
     bool signal;
@@ -55,10 +63,7 @@ struct rule cfi_reduce(const struct arch *arch, Dwarf_Frame *row)
         !as_offset(&ra, &ra_offset) || !as_offset(&fp, &fp_offset) ||
         (ra_offset == 0 && (!arch->link || column != arch->link)))
         return general;
-    /* Code that switches stacks, such as longjmp, gives sp a rule of its own. */
-    struct location sp;
-    locate(row, arch->sp, &sp);
-    if (sp.kind == IN_MEMORY || (sp.kind == COMPUTED && sp.ops[0].atom != DW_OP_call_frame_cfa))
+    if (has_own_rule(row, arch->sp))
         return general;
     struct rule rule = rule_with_offsets(cfa->number == arch->sp ? RULE_SP : RULE_FP, SOURCE_CFI,
                                          (int64_t)cfa->number2, fp_offset, ra_offset);
@@ -90,13 +95,14 @@ static bool already_restored(const struct step *step, const struct location *loc
                              (from_fp && slot >= step->context.cfa));
 }
 
-static bool recover(const struct step *step, int number, bool preserved, uint64_t *value)
+static bool recover(const struct step *step, int number, uint64_t *value)
 {
     struct location location;
     locate(step->row, number, &location);
-    /* libdw's defaults for x86-64 mistake rax for rbx, so the ABI decides what is kept. */
+    /* libdw calls an unmentioned rbx undefined. And if a caller's CFI relies on a scratch register,
+     * its compiler knew that the callee leaves it alone. */
     if (location.kind == UNDEFINED || location.kind == UNCHANGED)
-        return preserved && current_value(step, number, value);
+        return current_value(step, number, value);
     if (!expression_evaluate(&step->context, location.ops, location.count, value))
         return false;
     if (location.kind == COMPUTED)
@@ -123,12 +129,13 @@ bool cfi_step(const struct arch *arch, Dwarf_Frame *row, struct stack *stack,
         return false;
     if (!arch->link)
         registers->known &= ~register_bit(arch->register_count);
-    if (!recover(&step, column, true, &caller.pc))
+    if (!recover(&step, column, &caller.pc))
         return false;
     registers_set(&caller, arch->sp, step.context.cfa);
     for (int number = 0; number < arch->register_count; number++) {
         uint64_t value;
-        if (number != column && recover(&step, number, arch->preserved >> number & 1, &value))
+        if (number != column && (number != arch->sp || has_own_rule(row, number)) &&
+            recover(&step, number, &value))
             registers_set(&caller, (unsigned)number, value);
     }
     *registers = caller;

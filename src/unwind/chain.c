@@ -6,7 +6,7 @@ static bool keeps_frame_pointer(const struct walk *walk, struct rule rule)
 {
     int word = walk->arch->word_size;
     if (rule.source == SOURCE_GO)
-        return walk->caller && rule.cfa_offset > word;
+        return walk->caller && !rule.planted && rule.cfa_offset > 2 * word;
     return rule.kind == RULE_FP && rule.source != SOURCE_JUMP &&
            rule.fp_offset == -rule.cfa_offset && rule.ra_offset == rule.fp_offset + word;
 }
@@ -42,10 +42,7 @@ void follow_chain(struct walk *walk, struct rule rule)
         if (!region)
             return;
         walk->region = region;
-        rule = walk_rule(walk);
-        if (rule.kind == RULE_WOULD_BLOCK)
-            walk_stop(walk, UNWIND_WOULD_BLOCK);
-        else if (walk_add_frame(walk, rule.planted) && rule.kind == RULE_ROOT)
-            walk_stop(walk, UNWIND_ROOT);
+        if (!walk_enter_frame(walk, &rule))
+            return;
     }
 }

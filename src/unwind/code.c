@@ -63,6 +63,12 @@ bool code_follows_call(struct code *code, uint64_t address)
     return false;
 }
 
+uint64_t code_callee(struct code *code, uint64_t address)
+{
+    struct instruction call = code_decode(code, address - code->arch->direct_call_size);
+    return call.flow == FLOW_CALL && call.size == code->arch->direct_call_size ? call.target : 0;
+}
+
 static bool code_matches(struct code *code, uint64_t address, const struct sigreturn *sigreturn)
 {
     size_t size = sigreturn->code_size;

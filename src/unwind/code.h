@@ -22,6 +22,8 @@ void code_init_process(struct code *code, const struct unwind_input *input);
 const uint8_t *code_bytes(struct code *code, uint64_t address, size_t *size);
 struct instruction code_decode(struct code *code, uint64_t address);
 bool code_follows_call(struct code *code, uint64_t address);
+/* The target of the direct call that returns to an address, or 0. */
+uint64_t code_callee(struct code *code, uint64_t address);
 /* A RULE_SIGRETURN if the address is in the code that a signal handler returns to. */
 struct rule code_sigreturn_rule(struct code *code, uint64_t address);
 
@@ -29,5 +31,7 @@ struct rule code_sigreturn_rule(struct code *code, uint64_t address);
 struct rule trace_to_exit(struct code *code, uint64_t address, bool caller);
 /* Whether the program's entry point gets to the address without entering a call. */
 bool trace_from_entry(struct code *code, uint64_t entry, uint64_t address);
+/* Whether all that is left is a few plain instructions and a trap, as at the end of clone. */
+bool trace_ends_thread(struct code *code, uint64_t address);
 /* Follows a function from its prologue, for the answer to ASK_FP_FROM_SP. */
 struct rule trace_frame_size(struct code *code, uint64_t prologue, uint64_t address);

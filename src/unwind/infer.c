@@ -5,7 +5,8 @@
 /* Below this, a word is a number and not an address. */
 enum { LOWEST_MAPPING = 4096 };
 
-bool is_return_address(struct walk *walk, uint64_t word)
+/* Whether a call can have left this word on the stack. */
+static bool is_return_address(struct walk *walk, uint64_t word)
 {
     const struct code_region *region = word < LOWEST_MAPPING ? NULL : walk_find_caller(walk, &word);
     if (!region || !region->table)
@@ -46,12 +47,6 @@ static bool step_checked(struct walk *walk, struct rule rule)
     return refuse(walk);
 }
 
-static struct rule frame_pointer_rule(const struct arch *arch)
-{
-    int64_t word = arch->word_size;
-    return rule_with_offsets(RULE_FP, SOURCE_CODE, 2 * word, -2 * word, -word);
-}
-
 /* If the frame pointer were an outer function's, this function's return address would lie between
  * it and sp, or in the link register. */
 static bool owns_frame_pointer(struct walk *walk)
@@ -73,17 +68,41 @@ static bool owns_frame_pointer(struct walk *walk)
     return true;
 }
 
-static bool step_by_frame_pointer(struct walk *walk)
+static bool step_by_frame_pointer(struct walk *walk, bool trusted)
 {
     const struct arch *arch = walk->arch;
     if (!registers_have(&walk->registers, arch->fp))
         return refuse(walk);
-    if (walk->caller && walk->registers.values[arch->fp] == 0)
-        return walk_stop(walk, UNWIND_ROOT);
-    bool trusted = walk->caller && walk->method == UNWIND_FP;
     if (!(trusted || owns_frame_pointer(walk)))
         return false;
-    return step_checked(walk, frame_pointer_rule(arch));
+    return step_checked(walk, rule_of_linked_frame(arch));
+}
+
+/* The function under main or a thread's own never returns, so its code tells nothing. But if the
+ * nearest return address is a root's, there is no room for a frame in between. */
+static bool step_to_root(struct walk *walk)
+{
+    enum { MAX_WORDS = 32 };
+    int64_t size = walk->arch->word_size;
+    uint64_t sp = walk->registers.values[walk->arch->sp], word;
+    for (int64_t offset = 0;
+         offset < MAX_WORDS * size && stack_read(&walk->stack, offset_by(sp, offset), &word);
+         offset += size) {
+        if (!is_return_address(walk, word))
+            continue;
+        const struct code_region *region = walk_find_caller(walk, &word);
+        if (!region->table)
+            break;
+        struct rule next =
+            table_rule(region->table, word - region->bias, ASK_CALLER, walk->input->may_block);
+        if (next.kind == RULE_WOULD_BLOCK)
+            walk_stop(walk, UNWIND_WOULD_BLOCK);
+        if (next.kind != RULE_ROOT || walk->end == UNWIND_WOULD_BLOCK)
+            break;
+        return step_by_offsets(walk,
+                               rule_with_offsets(RULE_SP, SOURCE_CODE, offset + size, 0, -size));
+    }
+    return refuse(walk);
 }
 
 /* Whether the frame pointer points into the frame that a RULE_SP describes, as its link. */
@@ -98,27 +117,31 @@ static bool frame_is_linked(const struct walk *walk, struct rule rule, int64_t f
 /* Every Go function that has a frame links it, right under its return address. */
 static bool step_in_go(struct walk *walk, struct rule rule)
 {
-    struct rule linked = frame_pointer_rule(walk->arch);
+    struct rule linked = rule_of_linked_frame(walk->arch);
     if (frame_is_linked(walk, rule, linked.fp_offset))
         return step_by_offsets(walk, linked);
-    if (!walk->caller || rule.planted || !registers_have(&walk->registers, walk->arch->fp))
-        return step_checked(walk, rule);
-    if (walk->registers.values[walk->arch->fp] == 0)
-        return walk_stop(walk, UNWIND_ROOT);
-    return step_checked(walk, rule);
+    if (step_checked(walk, rule))
+        return true;
+    /* What is left, with hardly a frame and nothing under it, starts a system stack. */
+    bool first =
+        walk->end == UNWIND_NO_RULE && walk->caller && rule.cfa_offset <= linked.cfa_offset;
+    return walk_stop(walk, first ? UNWIND_ROOT : walk->end);
 }
 
 bool step_by_inference(struct walk *walk, struct rule rule)
 {
+    bool fp_only = walk->method == UNWIND_FP && walk->caller;
     walk->end = UNWIND_NO_RULE;
-    if (rule.kind == RULE_NONE)
-        return step_by_frame_pointer(walk);
     if (rule.source == SOURCE_GO)
         return step_in_go(walk, rule);
-    if (walk->method == UNWIND_FP && walk->caller && rule.kind == RULE_SP &&
-        !frame_is_linked(walk, rule, rule.fp_offset))
-        return refuse(walk);
-    if (step_checked(walk, rule))
+    if (rule.kind == RULE_SP || rule.kind == RULE_FP) {
+        if (fp_only && rule.kind == RULE_SP && !frame_is_linked(walk, rule, rule.fp_offset))
+            return false;
+        if (step_checked(walk, rule))
+            return true;
+    }
+    if (walk->end == UNWIND_NO_RULE &&
+        step_by_frame_pointer(walk, fp_only && rule.kind == RULE_NONE))
         return true;
-    return walk->end == UNWIND_NO_RULE && step_by_frame_pointer(walk);
+    return walk->end == UNWIND_NO_RULE && step_to_root(walk);
 }

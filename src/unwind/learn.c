@@ -5,12 +5,6 @@
 
 #include <stdlib.h>
 
-/* Whether the rule is that of a function's first instruction, where no call can be under way. */
-static bool frame_is_empty(const struct arch *arch, struct rule rule)
-{
-    return rule.kind == RULE_SP && rule.cfa_offset == (arch->link ? 0 : arch->word_size);
-}
-
 struct described {
     struct rule rule;
     struct span span; /* the start can be too low after DW_CFA_restore_state */
@@ -45,8 +39,10 @@ static struct rule rule_without_cfi(struct code *code, uint64_t address, bool ca
     if (caller && !code_follows_call(code, address))
         return planted(rule_of_kind(RULE_ROOT));
     rule = trace_to_exit(code, address, caller);
-    bool proved = rule.kind != RULE_NONE && rule.source == SOURCE_CODE;
-    if (!proved && code->table->entry && trace_from_entry(code, code->table->entry, address))
+    if (rule_is_traced(rule))
+        return rule;
+    if ((caller && trace_ends_thread(code, address)) ||
+        (code->table->entry && trace_from_entry(code, code->table->entry, address)))
         return rule_of_kind(RULE_ROOT);
     return rule;
 }
@@ -63,22 +59,36 @@ static struct rule rule_for_planted(struct unwind_table *table, struct code *cod
     bool goroutine = table->is_go && code_decode(code, before.span.start).flow == FLOW_PADDING &&
                      before.span.start + code_decode(code, before.span.start).size == address;
     bool fiber = !table->is_go && before.span.end == address &&
-                 (at.rule.kind == RULE_NONE || frame_is_empty(table->arch, at.rule));
+                 (at.rule.kind == RULE_NONE || rule_is_empty_frame(table->arch, at.rule));
     return planted(goroutine || fiber ? rule_of_kind(RULE_ROOT) : at.rule);
+}
+
+/* Go's runtime moves to a system stack in functions of little or no frame. Since Go 1.21 they link
+ * a frame on the stack that they leave. */
+static struct rule rule_in_go(struct code *code, uint64_t address, bool caller, struct rule rule)
+{
+    if (rule.cfa_offset > 2 * code->arch->word_size || !caller)
+        return rule;
+    struct rule traced = trace_to_exit(code, address, caller);
+    if (traced.kind == RULE_ELSEWHERE && !rule_is_empty_frame(code->arch, rule))
+        return rule_of_linked_frame(code->arch);
+    traced.source = SOURCE_GO;
+    return traced.kind == RULE_ELSEWHERE || traced.kind == RULE_WOULD_BLOCK ? traced : rule;
 }
 
 static struct rule rule_for(struct unwind_table *table, struct code *code, uint64_t address,
                             bool caller)
 {
-    /* Linkers give the PLT no CFI, or one expression that is right for some layouts only. */
-    if (!caller && table_in_plt(table, address)) {
+    struct described found = describe(table, address - caller, code->may_block);
+    /* Linkers give the PLT no CFI, or one expression that is right for some layouts only. And the
+     * CFI of a 32-bit _start takes in a function that it calls. */
+    if (!caller && (found.rule.kind == RULE_ROOT || table_in_plt(table, address))) {
         struct rule rule = trace_to_exit(code, address, false);
-        if (rule.kind == RULE_SP && rule.source == SOURCE_CODE) {
-            rule.source = SOURCE_CFI;
+        if (rule.kind == RULE_SP && rule_is_traced(rule)) {
+            rule.source = found.rule.kind == RULE_ROOT ? SOURCE_CODE : SOURCE_CFI;
             return rule;
         }
     }
-    struct described found = describe(table, address - caller, code->may_block);
     if (found.rule.kind == RULE_NONE)
         return rule_without_cfi(code, address, caller);
     if (found.rule.kind == RULE_WOULD_BLOCK || found.rule.kind == RULE_ROOT)
@@ -88,13 +98,11 @@ static struct rule rule_for(struct unwind_table *table, struct code *code, uint6
         return rule.kind == RULE_NONE ? found.rule : rule;
     }
     /* Reading code costs a page fault, so only an unlikely place for a call is looked at. */
-    bool empty = frame_is_empty(table->arch, found.rule);
-    if (caller && (empty || found.span.end == address || table->is_go) &&
-        !code_follows_call(code, address))
+    bool unlikely = rule_is_empty_frame(table->arch, found.rule) || found.span.end == address;
+    if (caller && (unlikely || table->is_go) && !code_follows_call(code, address))
         return rule_for_planted(table, code, address, found);
-    if (table->is_go && trace_from_entry(code, table->entry, address))
-        return rule_of_kind(RULE_ROOT);
-    return found.rule;
+    return found.rule.source == SOURCE_GO ? rule_in_go(code, address, caller, found.rule)
+                                          : found.rule;
 }
 
 /* Goes back through the rows to the prologue, the last place where the CFA counts from sp. The
@@ -108,7 +116,7 @@ static struct rule fp_from_sp(struct unwind_table *table, struct code *code, uin
         struct described found = describe(table, at, code->may_block);
         if (found.rule.kind == RULE_SP && found.rule.fp_offset) {
             struct rule rule = trace_frame_size(code, found.span.start, address);
-            if (rule.kind != RULE_NONE || !frame_is_empty(table->arch, found.rule))
+            if (rule.kind != RULE_NONE)
                 return rule;
         } else if (found.rule.kind != RULE_SP && found.rule.kind != RULE_FP) {
             break;

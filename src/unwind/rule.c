@@ -5,14 +5,19 @@ enum { FIRST_BITS = 4 };
 struct rule rule_with_offsets(enum rule_kind kind, enum rule_source source, int64_t cfa, int64_t fp,
                               int64_t ra)
 {
-    if (cfa < 0 || cfa > RULE_MAX_CFA_OFFSET || fp != (int16_t)fp ||
-        ra != (int16_t)ra)
+    if (cfa < 0 || cfa > RULE_MAX_CFA_OFFSET || fp != (int16_t)fp || ra != (int16_t)ra)
         return rule_of_kind(RULE_NONE);
     return (struct rule){.kind = kind & 7,
                          .source = source & 3,
                          .cfa_offset = (unsigned)cfa & RULE_MAX_CFA_OFFSET,
                          .fp_offset = (int16_t)fp,
                          .ra_offset = (int16_t)ra};
+}
+
+struct rule rule_of_linked_frame(const struct arch *arch)
+{
+    int64_t word = arch->word_size;
+    return rule_with_offsets(RULE_FP, SOURCE_CODE, 2 * word, -2 * word, -word);
 }
 
 static void allocate(struct rule_cache *cache, unsigned bits)

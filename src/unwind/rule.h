@@ -1,7 +1,7 @@
 /* How to get from one frame to its caller, in eight bytes, and the cache that holds such rules. */
 #pragma once
 
-#include <errbar/base.h>
+#include <errbar/arch.h>
 
 enum rule_kind {
     RULE_SP,        /* the frame address (CFA) is sp + cfa_offset */
@@ -10,6 +10,7 @@ enum rule_kind {
     RULE_SIGRETURN, /* cfa_offset leads to the saved registers, ra_offset is the sigreturn's index
                      */
     RULE_ROOT,
+    RULE_ELSEWHERE, /* the return address is on another stack, or in a register */
     RULE_NONE,
     RULE_WOULD_BLOCK, /* never cached */
 };
@@ -37,6 +38,20 @@ static inline struct rule rule_of_kind(enum rule_kind kind)
     return (struct rule){.kind = kind & 7};
 }
 
+/* Whether the rule is that of a function's first instruction. */
+static inline bool rule_is_empty_frame(const struct arch *arch, struct rule rule)
+{
+    return rule.kind == RULE_SP && rule.cfa_offset == (arch->link ? 0 : arch->word_size);
+}
+
+/* Whether instructions were followed all the way to a return. */
+static inline bool rule_is_traced(struct rule rule)
+{
+    return (rule.kind == RULE_SP || rule.kind == RULE_FP) && rule.source == SOURCE_CODE;
+}
+
+/* For a frame whose frame pointer leads to the caller's, with the return address above it. */
+struct rule rule_of_linked_frame(const struct arch *arch);
 /* A RULE_SP or RULE_FP, or RULE_NONE if an offset does not fit. */
 struct rule rule_with_offsets(enum rule_kind kind, enum rule_source source, int64_t cfa, int64_t fp,
                               int64_t ra);

@@ -4,7 +4,7 @@
 #include "stack.h"
 
 /* Instructions to follow: within the time of a walk that may not block, and at most. */
-enum { QUICK_STEPS = 400, MAX_STEPS = 8000, ENTRY_STEPS = 200 };
+enum { QUICK_STEPS = 400, MAX_STEPS = 8000, ENTRY_STEPS = 200, PLAIN_STEPS = 128 };
 enum { MAX_STORES = 6 };
 
 /* A value in terms of the registers at the start of the trace. */
@@ -22,12 +22,12 @@ struct path {
         struct value slot, content;
     } stores[MAX_STORES];
     size_t store_count;
-    struct value sp_at_call; /* at the latest call that might not return */
+    struct value sp_at_call; /* at the latest call */
+    uint64_t callee;         /* its target, or 0 */
 };
 
 struct trace {
     struct code *code;
-    const struct arch *arch;
     GArray *pending;     /* of struct path */
     GHashTable *visited; /* addresses */
     unsigned steps_left;
@@ -82,19 +82,30 @@ static void clobber(struct path *path, uint64_t registers)
         path->registers[__builtin_ctzll(registers)].kind = OPAQUE;
 }
 
-/* 32-bit x86 code calls a function of one instruction to learn its own address. */
-static bool is_pc_thunk(struct trace *trace, uint64_t address)
+/* Whether a function runs into its return, as do all that it calls. Only such a function does
+ * a compiler call from an empty frame.
+ */
+static bool surely_returns(struct code *code, uint64_t address)
 {
-    if (trace->arch != &arch_i386 || !address)
-        return false;
-    struct instruction first = code_decode(trace->code, address);
-    return first.effect_count == 1 &&
-           code_decode(trace->code, address + first.size).flow == FLOW_RETURN;
+    uint64_t returns[PLAIN_STEPS];
+    size_t depth = 0;
+    for (int i = 0; i < PLAIN_STEPS && address; i++) {
+        struct instruction instruction = code_decode(code, address);
+        address += instruction.size;
+        if (instruction.flow == FLOW_CALL)
+            returns[depth++] = address;
+        if (instruction.flow == FLOW_RETURN && depth == 0)
+            return true;
+        if (instruction.flow == FLOW_RETURN)
+            address = returns[--depth];
+        else if (instruction.flow != FLOW_BRANCH && instruction.flow > FLOW_PADDING)
+            address = instruction.target;
+    }
+    return false;
 }
 
-static void apply(struct trace *trace, struct path *path, const struct instruction *instruction)
+static void apply(const struct arch *arch, struct path *path, const struct instruction *instruction)
 {
-    const struct arch *arch = trace->arch;
     for (size_t i = 0; i < instruction->effect_count; i++) {
         const struct effect *effect = &instruction->effects[i];
         struct value sum = plus(path->registers[effect->base], effect->offset);
@@ -104,17 +115,18 @@ static void apply(struct trace *trace, struct path *path, const struct instructi
             path->registers[effect->reg] = effect->kind == EFFECT_LOAD ? load(path, sum) : sum;
     }
     clobber(path, instruction->clobbered);
-    if (instruction->flow == FLOW_CALL && !is_pc_thunk(trace, instruction->target)) {
+    if (instruction->flow == FLOW_CALL) {
         clobber(path, (register_bit(arch->register_count) - 1) & ~arch->preserved &
                           ~register_bit(arch->sp));
         path->sp_at_call = path->registers[arch->sp];
+        path->callee = instruction->target;
     }
 }
 
 static struct path trace_begin(struct trace *trace, struct code *code, uint64_t address)
 {
     *trace = (struct trace){.code = code,
-                            .arch = code->arch,
+
                             .pending = g_array_new(false, false, sizeof(struct path)),
                             .visited = g_hash_table_new(NULL, NULL),
                             .steps_left = code->may_block ? MAX_STEPS : QUICK_STEPS};
@@ -138,7 +150,7 @@ static enum flow advance(struct trace *trace, struct path *path)
         return FLOW_STOP;
     trace->steps_left--;
     struct instruction instruction = code_decode(trace->code, path->address);
-    apply(trace, path, &instruction);
+    apply(trace->code->arch, path, &instruction);
     uint64_t next = path->address + instruction.size;
     if (instruction.flow == FLOW_BRANCH) {
         path->address = instruction.target;
@@ -174,19 +186,28 @@ static bool saved_offset(struct value value, uint8_t reg, struct value cfa, int6
 
 /* The rule for a path that now leaves its frame, with `extra` bytes on top of the return address.
  */
-static struct rule exit_rule(const struct arch *arch, struct path *path, enum rule_source source,
+static struct rule exit_rule(struct code *code, struct path *path, enum rule_source source,
                              int64_t extra)
 {
-    struct value sp = plus(path->registers[arch->sp], extra);
+    const struct arch *arch = code->arch;
+    struct value sp = plus(path->registers[arch->sp], extra), fp = path->registers[arch->fp];
     struct value cfa = plus(sp, arch->link ? 0 : arch->word_size);
     struct value ra = arch->link ? path->registers[arch->link] : load(path, sp);
+    /* The path may have run past a call that never returns, into the next function. That looks
+     * like a call from an empty frame. */
+    if (same_value(sp, path->sp_at_call) && !surely_returns(code, path->callee))
+        return rule_of_kind(RULE_NONE);
+    /* Code that pops its arguments may do anything to sp after it has unlinked its frame. */
+    if (!arch->link && same_value(fp, (struct value){LOADED, arch->fp, 0}))
+        return rule_of_linked_frame(arch);
+
     int64_t fp_offset, ra_offset;
-    /* No function makes a call from an empty frame: such a path ran past a call that never
-     * returns, into the next function. */
-    if (cfa.kind != SUM || (cfa.base != arch->sp && cfa.base != arch->fp) ||
-        same_value(sp, path->sp_at_call) || (cfa.base == arch->sp && sp.offset < 0) ||
-        !saved_offset(ra, arch->link, cfa, &ra_offset) || (!arch->link && !ra_offset) ||
-        !saved_offset(path->registers[arch->fp], arch->fp, cfa, &fp_offset))
+    bool on_this_stack =
+        cfa.kind == SUM && (cfa.base == arch->fp || (cfa.base == arch->sp && sp.offset >= 0));
+    if (!on_this_stack || !saved_offset(ra, arch->link, cfa, &ra_offset) ||
+        (!arch->link && !ra_offset))
+        return rule_of_kind(source == SOURCE_CODE ? RULE_ELSEWHERE : RULE_NONE);
+    if (!saved_offset(fp, arch->fp, cfa, &fp_offset))
         return rule_of_kind(RULE_NONE);
     return rule_with_offsets(cfa.base == arch->sp ? RULE_SP : RULE_FP, source, cfa.offset,
                              fp_offset, ra_offset);
@@ -212,8 +233,8 @@ static bool enters_resolver(struct code *code, uint64_t jump)
 static struct rule jump_rule(struct code *code, struct path *path)
 {
     if (!code->table || !table_in_plt(code->table, path->address))
-        return exit_rule(code->arch, path, SOURCE_JUMP, 0);
-    return exit_rule(code->arch, path, SOURCE_CODE,
+        return exit_rule(code, path, SOURCE_JUMP, 0);
+    return exit_rule(code, path, SOURCE_CODE,
                      enters_resolver(code, path->address) ? 2 * code->arch->word_size : 0);
 }
 
@@ -223,6 +244,7 @@ struct rule trace_to_exit(struct code *code, uint64_t address, bool caller)
     struct path path = trace_begin(&trace, code, address);
     if (caller) {
         path.sp_at_call = path.registers[code->arch->sp];
+        path.callee = code_callee(code, address);
         clobber(&path, code->arch->link ? register_bit(code->arch->link) : 0);
     }
     struct rule best = rule_of_kind(RULE_NONE);
@@ -232,9 +254,9 @@ struct rule trace_to_exit(struct code *code, uint64_t address, bool caller)
             continue;
         if (flow == FLOW_STOP)
             continue;
-        struct rule rule = flow == FLOW_RETURN ? exit_rule(code->arch, &path, SOURCE_CODE, 0)
-                                               : jump_rule(code, &path);
-        if (rule.kind != RULE_NONE && rule.source == SOURCE_CODE)
+        struct rule rule =
+            flow == FLOW_RETURN ? exit_rule(code, &path, SOURCE_CODE, 0) : jump_rule(code, &path);
+        if (rule_is_traced(rule))
             return rule;
         if (best.kind == RULE_NONE)
             best = rule;
@@ -257,6 +279,18 @@ bool trace_from_entry(struct code *code, uint64_t entry, uint64_t address)
             return false;
     } while (take_pending(&trace, &path));
     return reached;
+}
+
+bool trace_ends_thread(struct code *code, uint64_t address)
+{
+    enum { SHORTEST_EXIT_CALL = 3, LONGEST_EXIT_CALL = 6 };
+    for (int count = 0; count <= LONGEST_EXIT_CALL; count++) {
+        struct instruction instruction = code_decode(code, address);
+        if (instruction.flow != FLOW_NEXT)
+            return instruction.flow == FLOW_STOP && count >= SHORTEST_EXIT_CALL;
+        address += instruction.size;
+    }
+    return false;
 }
 
 /* Takes up the code after the lowest dead end below `limit`, as a jump table might. */

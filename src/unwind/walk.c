@@ -13,6 +13,7 @@ void unwinder_destroy(struct unwinder *unwinder)
 {
     if (!unwinder)
         return;
+    libunwind_destroy(unwinder->libunwind);
     g_free(unwinder->jit_rules);
     g_free(unwinder->frames);
     g_free(unwinder);
@@ -43,25 +44,39 @@ inline const struct code_region *walk_find_caller(const struct walk *walk, uint6
     return region;
 }
 
-inline struct rule walk_rule(struct walk *walk)
+inline bool walk_find_region(struct walk *walk)
+{
+    uint64_t *pc = &walk->registers.pc;
+    const struct code_region *region =
+        walk->caller ? walk_find_caller(walk, pc) : find_region(walk, *pc);
+    if (!region)
+        return walk_stop(walk, UNWIND_NO_CODE);
+    walk->region = region;
+    return true;
+}
+
+static inline struct rule rule_for_frame(struct walk *walk)
 {
     const struct code_region *region = walk->region;
     if (G_UNLIKELY(!region->table))
         return jit_rule(walk);
-    unsigned question =
-        (walk->caller ? ASK_CALLER : 0U) | (walk->method == UNWIND_FP ? ASK_WITHOUT_CFI : 0U);
+    bool without_cfi = walk->method == UNWIND_FP || walk->count + 1 == walk->doubted;
+    unsigned question = (walk->caller ? ASK_CALLER : 0U) | (without_cfi ? ASK_WITHOUT_CFI : 0U);
     return table_rule(region->table, walk->registers.pc - region->bias, question,
                       walk->input->may_block);
 }
 
-inline bool walk_add_frame(struct walk *walk, bool planted)
+inline bool walk_enter_frame(struct walk *walk, struct rule *rule)
 {
     struct unwinder *unwinder = walk->unwinder;
-    if (walk->count == unwinder->capacity)
+    if (walk->count == unwinder->capacity) /* going round in circles */
         return walk_stop(walk, UNWIND_NO_RULE);
-    uint64_t address = walk->registers.pc - walk->region->bias - (walk->caller && !planted);
+    *rule = rule_for_frame(walk);
+    uint64_t address = walk->registers.pc - walk->region->bias - (walk->caller && !rule->planted);
     unwinder->frames[walk->count++] = (struct frame){walk->region->module, address};
-    return true;
+    if (rule->kind == RULE_WOULD_BLOCK)
+        return walk_stop(walk, UNWIND_WOULD_BLOCK);
+    return rule->kind != RULE_ROOT || walk_stop(walk, UNWIND_ROOT);
 }
 
 inline bool step_by_offsets(struct walk *walk, struct rule rule)
@@ -145,12 +160,13 @@ static bool step_without_fp(struct walk *walk, struct rule rule)
     return step_by_inference(walk, rule);
 }
 
-G_GNUC_NO_INLINE static bool step_slowly(struct walk *walk, struct rule rule)
+/* By any rule but the plainest. */
+static bool step_by_kind(struct walk *walk, struct rule rule)
 {
-    if (rule.kind == RULE_ROOT)
-        return walk_stop(walk, UNWIND_ROOT);
     if (rule.kind == RULE_SIGRETURN)
         return step_out_of_handler(walk, rule);
+    if (rule.kind == RULE_ELSEWHERE)
+        return walk_stop(walk, rule.source == SOURCE_GO ? UNWIND_UNREADABLE : UNWIND_NO_RULE);
     if (rule.kind == RULE_NONE || rule.source != SOURCE_CFI) {
         if (walk->method == UNWIND_DWARF && rule.source != SOURCE_GO)
             return walk_stop(walk, UNWIND_NO_RULE);
@@ -159,15 +175,27 @@ G_GNUC_NO_INLINE static bool step_slowly(struct walk *walk, struct rule rule)
     if (rule.kind == RULE_FP && !registers_have(&walk->registers, walk->arch->fp))
         return step_without_fp(walk, rule);
     uint64_t address = walk->registers.pc - walk->region->bias;
-    if (table_in_plt(walk->region->table, address) && rule.kind == RULE_SP) {
-        uint64_t known = walk->registers.known & walk->arch->preserved;
-        bool moved = step_by_offsets(walk, rule);
-        walk->registers.known |= known;
-        return moved;
-    }
+    if (rule.kind == RULE_SP && table_in_plt(walk->region->table, address))
+        return step_by_offsets(walk, rule);
     Dwarf_Frame *row =
         table_kept_row(walk->region->table, address - (walk->caller && !rule.planted));
     return row ? step_by_row(walk, row) : walk_stop(walk, UNWIND_NO_RULE);
+}
+
+G_GNUC_NO_INLINE static bool step_slowly(struct walk *walk, struct rule rule)
+{
+    /* A leaf that has saved nothing, as in the PLT, still has all of its caller's registers. */
+    bool saved_nothing =
+        !walk->caller && rule.kind == RULE_SP &&
+        (rule_is_empty_frame(walk->arch, rule) ||
+         (walk->region->table &&
+          table_in_plt(walk->region->table, walk->registers.pc - walk->region->bias)));
+    uint64_t known =
+        walk->registers.known & ~(walk->arch->link ? register_bit(walk->arch->link) : 0);
+    bool moved = step_by_kind(walk, rule);
+    if (saved_nothing && walk->all_registers)
+        walk->registers.known |= known;
+    return moved;
 }
 
 static inline bool step(struct walk *walk, struct rule rule)
@@ -181,27 +209,19 @@ static inline bool step(struct walk *walk, struct rule rule)
 
 static void walk_frames(struct walk *walk)
 {
-    for (;;) {
-        struct rule rule = walk_rule(walk);
-        if (rule.kind == RULE_WOULD_BLOCK) {
-            walk_stop(walk, UNWIND_WOULD_BLOCK);
-            return;
-        }
-        if (!walk_add_frame(walk, rule.planted))
-            return;
+    struct rule rule;
+    while (walk_enter_frame(walk, &rule)) {
         if (!step(walk, rule)) {
             if (walk->end == UNWIND_DEEP || walk->end == UNWIND_UNREADABLE)
                 follow_chain(walk, rule);
             return;
         }
-        uint64_t *pc = &walk->registers.pc;
-        const struct code_region *region =
-            walk->caller ? walk_find_caller(walk, pc) : find_region(walk, *pc);
-        if (!region) {
-            walk_stop(walk, *pc == 0 && walk->caller ? UNWIND_ROOT : UNWIND_NO_CODE);
+        if (!walk_find_region(walk)) {
+            /* Some runtimes end a stack with a zero. Under a leaf, wrong CFI is more likely. */
+            if (walk->registers.pc == 0 && walk->count > 1 && !walk->doubted)
+                walk_stop(walk, UNWIND_ROOT);
             return;
         }
-        walk->region = region;
     }
 }
 
@@ -225,12 +245,20 @@ static void walk_from_leaf(struct walk *walk)
     if (!walk->region) {
         walk->unwinder->frames[walk->count++] = (struct frame){NULL, input->registers->pc};
         walk_stop(walk, UNWIND_NO_CODE);
-    } else if (!registers_have(input->registers, input->arch->sp)) {
-        walk_add_frame(walk, false);
-        walk_stop(walk, UNWIND_NO_RULE);
+    } else if (walk->method == UNWIND_LIBUNWIND) {
+        libunwind_walk(walk);
     } else {
         walk_frames(walk);
     }
+}
+
+/* Hand-written assembly often has CFI that misses a push. Its instructions may do better. */
+static void walk_again_with_doubt(struct walk *walk)
+{
+    walk->doubted = walk->count;
+    walk_from_leaf(walk);
+    if (walk->count == walk->doubted && walk->end != UNWIND_WOULD_BLOCK)
+        walk_stop(walk, UNWIND_NO_CODE);
 }
 
 struct unwind_result unwinder_walk(struct unwinder *unwinder, const struct unwind_input *input)
@@ -250,5 +278,7 @@ struct unwind_result unwinder_walk(struct unwinder *unwinder, const struct unwin
         walk.all_registers = true;
         walk_from_leaf(&walk);
     }
+    if (walk.end == UNWIND_NO_CODE && walk.method == UNWIND_AUTO)
+        walk_again_with_doubt(&walk);
     return (struct unwind_result){unwinder->frames, walk.count, walk.end};
 }

@@ -15,7 +15,8 @@ struct walk {
     bool caller;                      /* the pc is a return address */
     bool all_registers;               /* recover every register, and not only sp and fp */
     bool wants_all_registers;
-    size_t count; /* of frames */
+    size_t count;   /* of frames */
+    size_t doubted; /* the count at a frame whose CFI proved wrong, or 0 */
     enum unwind_end end;
 };
 
@@ -41,10 +42,10 @@ static inline bool walk_stop(struct walk *walk, enum unwind_end end)
 bool walk_stop_at_missed_word(struct walk *walk);
 /* The region of a return address, which loses its signature if it has one. */
 const struct code_region *walk_find_caller(const struct walk *walk, uint64_t *address);
-/* The rule for the current frame. */
-struct rule walk_rule(struct walk *walk);
-/* Adds the current frame to the result, or stops a walk that goes round in circles. */
-bool walk_add_frame(struct walk *walk, bool planted);
+/* Sets the region for a new pc, or stops. */
+bool walk_find_region(struct walk *walk);
+/* Adds the current frame to the result. Gives its rule, or stops if there is nowhere to go. */
+bool walk_enter_frame(struct walk *walk, struct rule *rule);
 
 /* Each step moves the walk to the caller, or returns false with the reason in walk->end. */
 
@@ -52,8 +53,6 @@ bool walk_add_frame(struct walk *walk, bool planted);
 bool step_by_offsets(struct walk *walk, struct rule rule);
 /* By any rule that does not come from trusted CFI, with checks on the result. */
 bool step_by_inference(struct walk *walk, struct rule rule);
-/* Whether a call can have left this word on the stack. */
-bool is_return_address(struct walk *walk, uint64_t word);
 
 /* Past the end of the copy, adds the frames of the kernel's chain that are certain. */
 void follow_chain(struct walk *walk, struct rule rule);
