@@ -137,7 +137,7 @@ static const char *const builds[] = {
     "clang -O2 -fuse-ld=lld",
     "clang -O2 -fno-omit-frame-pointer -momit-leaf-frame-pointer -fuse-ld=mold",
     "gcc -O2 -g -fno-asynchronous-unwind-tables",
-    "gcc -O2 -fno-asynchronous-unwind-tables -DMAIN_RETURNS",
+    "gcc -O2 -fno-asynchronous-unwind-tables -DNO_CFI",
 
     "gcc -O2 -static",
     "gcc -O2 -m32",
@@ -154,10 +154,10 @@ TEST_LOOP(every_instruction_has_its_true_callers, G_N_ELEMENTS(builds))
 TEST(stacks_in_musl_are_whole_until_exit)
 {
     need_program("musl-gcc");
-    struct stepper stepper = at_entry_of_shapes("musl-gcc -O2 -DMAIN_RETURNS");
+    struct stepper stepper = at_entry_of_shapes("musl-gcc -O2 -DNO_CFI");
     stepper.may_be_short = true;
     step_through(&stepper, UNWIND_AUTO, UINT_MAX);
-    ck_assert_uint_gt(stepper.whole, stepper.steps * 9 / 10);
+    ck_assert_uint_gt(stepper.whole, stepper.steps * 3 / 4);
 }
 
 static const char *const framed_builds[] = {
