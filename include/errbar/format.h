@@ -74,6 +74,13 @@ GArray *describe_tree(const struct tree *tree);
  * Whatever one of them cannot tell is UNKNOWN. */
 struct profile_run combine_runs(const struct profile *profile);
 
+/* Whether the profile is known to measure time, in nanoseconds. */
+static inline bool measures_time(const struct profile *profile)
+{
+    return profile->mode != MODE_ALLOC && !*profile->event && profile->runs.count &&
+           profile->runs.rows[0].period != UNKNOWN;
+}
+
 static inline bool mode_waits(enum profile_mode mode)
 {
     return mode == MODE_WALL || mode == MODE_OFF || mode == MODE_LOCK;
@@ -103,5 +110,7 @@ struct spelled spell_time(double ns);       /* "2.41 s", "13.0 ms" */
 struct spelled spell_weight(const struct profile *profile, uint64_t weight);
 /* What a profile's weights add up to: "CPU time", "bytes allocated", "page-faults". */
 const char *quantity_name(const struct profile *profile);
+/* As JSON spells enum frame_role and enum code_kind. */
+extern const char *const frame_role_names[], *const code_kind_names[];
 /* "_[k]", "_[j]", "_[i]" or "". */
 const char *frame_suffix(enum code_kind kind, bool inlined);

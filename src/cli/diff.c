@@ -1,6 +1,8 @@
 /* errbar diff: what changed by more than the noise. */
 #include "answer.h"
 
+#include <errbar/html.h>
+
 #include <math.h>
 
 enum { OPTION_VS = 0x100, OPTION_OPS, OPTION_FAIL_ABOVE, OPTION_MIN_SHARE };
@@ -20,6 +22,7 @@ static const struct answer_format diff_formats[] = {
     {"text", ".txt", diff_text_write},
     {"json", ".json", diff_json_write},
     {"folded", ".folded", diff_folded_write},
+    {"html", ".html", diff_html_write},
     {0},
 };
 
@@ -98,8 +101,9 @@ static const struct argp diff_argp = {
     .options = options,
     .parser = parse_option,
     .args_doc = "BEFORE AFTER\nBEFORE... --vs AFTER...",
-    .doc = "Tell what changed between two profiles by more than the noise."
-           "\vFormats: text, json, and folded, with two counts, for differential flame graphs.",
+    .doc =
+        "Tell what changed between two profiles by more than the noise."
+        "\vFormats: text, json, html, and folded, with two counts, for differential flame graphs.",
     .children = (const struct argp_child[]){{.argp = &answer_argp}, {.argp = &inputs_argp}, {0}},
 };
 

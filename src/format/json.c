@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <json.h>
 
-static const char *const role_names[] = {"function", "process", "thread", "marker", "state"};
-static const char *const kind_names[] = {"native", "kernel", "jit"};
+const char *const frame_role_names[] = {"function", "process", "thread", "marker", "state"};
+const char *const code_kind_names[] = {"native", "kernel", "jit"};
 static const char *const topic_names[] = {"headline", "scope", "clocks", "verdict", "gap"};
 static const char *const truncation_names[TRUNCATION_COUNT] = {"deep", "unreadable", "no_rule",
                                                                "no_code"};
@@ -107,8 +107,9 @@ static void write_function(struct writer *writer, const struct tree_function *ro
     fprintf(writer->file,
             "{\"name\":%s,\"module\":%s,\"role\":\"%s\",\"kind\":\"%s\",\"self\":%s,"
             "\"cumulative\":%s,\"noisy\":%s",
-            name, quote(writer, row->module), role_names[row->role], kind_names[row->kind],
-            estimate_of(writer, &row->self), estimate_of(writer, &row->cumulative),
+            name, quote(writer, row->module), frame_role_names[row->role],
+            code_kind_names[row->kind], estimate_of(writer, &row->self),
+            estimate_of(writer, &row->cumulative),
             row->cumulative.hits < NOISE_HITS ? "true" : "false");
     if (row->line)
         fprintf(writer->file, ",\"file\":%s,\"line\":%" PRIu32, quote(writer, row->file),

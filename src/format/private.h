@@ -55,12 +55,5 @@ void remark(GArray *remarks, enum remark_topic topic, enum note_level level, con
 void describe_clocks(GArray *remarks, const struct tree *tree, const struct profile_run *run);
 void describe_gaps(GArray *remarks, const struct tree *tree, const struct profile_run *run);
 
-/* Whether the profile is known to measure time, in nanoseconds. */
-static inline bool measures_time(const struct profile *profile)
-{
-    return profile->mode != MODE_ALLOC && !*profile->event && profile->runs.count &&
-           profile->runs.rows[0].period != UNKNOWN;
-}
-
 /* The size in bytes of the longest start of the text that is no wider than `width`. */
 size_t text_fitting(const char *text, unsigned width);

@@ -1,5 +1,6 @@
 /* The output formats. */
 #include <errbar/format.h>
+#include <errbar/html.h>
 #include <errbar/pprof.h>
 
 static bool write_saved_profile(const struct tree *tree,
@@ -15,6 +16,7 @@ const struct format formats[] = {
     {"tree", ".txt", .write = tree_text_write},
     {"json", ".json", .write = json_write},
     {"pprof", ".pb.gz", write_saved_profile, .binary = true, .needs_lines = true},
+    {"html", ".html", .write = html_write},
     {0},
 };
 

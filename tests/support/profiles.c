@@ -14,15 +14,17 @@ static uint32_t below(GRand *dice, uint32_t limit)
 
 static void add_location(struct profile *profile, GRand *dice)
 {
-    static const char *const names[] = {"main",   "parse", "v<int>::at", "[truncated]",
+    static const char *const names[] = {"parse",  "main",  "v<int>::at", "[odd]",
                                         "a;b 12", "é\033", "x_[k]",      "</script><!--"};
     static const char *const paths[] = {"/bin/prog", "[kernel]", "[jit]"};
     const uint32_t kind = below(dice, 4);
     const uint32_t module = kind == 3 ? NO_ID : profile_module(profile, paths[kind], "0a1b");
     struct profile_line lines[3];
     for (size_t i = 0; i < G_N_ELEMENTS(lines); i++) {
-        const struct profile_function function = {names[below(dice, G_N_ELEMENTS(names))],
-                                                  below(dice, 2) ? "src/a.c" : "", module,
+        /* Only native code has the first name, so that it is one row of a report. */
+        const uint32_t first = kind % 3 != CODE_NATIVE;
+        const char *name = names[first + below(dice, G_N_ELEMENTS(names) - first)];
+        const struct profile_function function = {name, below(dice, 2) ? "src/a.c" : "", module,
                                                   kind % 3};
         lines[i] = (struct profile_line){profile_function(profile, &function), below(dice, 3)};
     }
