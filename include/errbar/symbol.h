@@ -31,8 +31,8 @@ uint32_t symbolizer_locate(struct symbolizer *symbolizer, const struct frame *fr
                            uint64_t time_ns);
 
 /* Gives every location its lines. Called several times a second while recording, so that little is
- * left at the end. `final` also retries what had no name, and takes back what came from a file
- * that has changed since. */
+ * left at the end. Nothing is named from a file that has changed since it was opened. `final` also
+ * retries JIT code, whose names may come late, and does any downloads. */
 void symbolizer_resolve(struct symbolizer *symbolizer, bool final);
 
 /* Names the nameless locations of a saved profile, from files with the same build id. */

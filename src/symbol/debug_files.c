@@ -39,8 +39,11 @@ static bool is_wanted(const struct wanted *wanted, const struct module *file)
  */
 static bool consider(struct wanted *wanted, struct module *file)
 {
-    if (!file)
+    /* A debug link may bear the binary's own name. */
+    if (!file || (wanted->module && g_strcmp0(file->identity, wanted->module->identity) == 0)) {
+        module_unref(file);
         return false;
+    }
     const bool is_full =
         has_dwarf(file->names_elf) || section_named(file->names_elf, ".debug_str").handle;
     bool is_better = is_full || (!wanted->best && section_named(file->names_elf, ".symtab").handle);
@@ -52,8 +55,7 @@ static bool consider(struct wanted *wanted, struct module *file)
     struct module *loser = is_better ? wanted->best : file;
     if (is_better)
         wanted->best = file;
-    if (loser)
-        module_unref(loser);
+    module_unref(loser);
     return is_better && is_full;
 }
 
@@ -173,8 +175,7 @@ struct module *find_program(struct debug_search *search, const char *build_id)
         struct module *file = module_open(paths->pdata[i]);
         if (file && section_named(file->names_elf, ".text").handle)
             return file;
-        if (file)
-            module_unref(file);
+        module_unref(file);
     }
     struct wanted wanted = {.search = search, .build_id = build_id};
     try_build_id(&wanted);

@@ -265,15 +265,18 @@ void dwarf_index_describe(struct dwarf_index *index, uint64_t address, struct so
     struct scope *scope = child_at(index, unit, &unit->scope, address);
     if (scope && !frames->rows[0].name)
         die_name(index->names, &scope->die, &frames->rows[0]);
+    /* A call with no name counts as part of its caller, which stays at the line of that call. */
+    bool placed = false;
     while (scope && (scope = child_at(index, unit, scope, address))) {
-        struct source_frame *caller = &frames->rows[frames->count - 1];
-        caller->file = scope->self.file;
-        caller->line = scope->self.line;
-        if (!scope->self.name)
-            return;
-        TABLE_APPEND(*frames,
-                     (struct source_frame){.name = scope->self.name, .form = scope->self.form});
+        const struct source_frame *call = &scope->self;
+        if (!placed) {
+            frames->rows[frames->count - 1].file = call->file;
+            frames->rows[frames->count - 1].line = call->line;
+        }
+        placed = !call->name;
+        if (call->name)
+            TABLE_APPEND(*frames, (struct source_frame){.name = call->name, .form = call->form});
     }
-    if (unit->lines)
+    if (unit->lines && !placed)
         line_table_find(unit->lines, address, &frames->rows[frames->count - 1]);
 }

@@ -78,6 +78,15 @@ TEST_LOOP(unreadable_dwarf_leaves_the_symbols_and_one_note, G_N_ELEMENTS(symbols
     ck_assert_ptr_eq(strchr(notes, '\n'), note ? notes + strlen(notes) - 1 : NULL);
 }
 
+TEST_LOOP(minimal_debug_information_has_the_same_calls, 2)
+{
+    build_shop(_i ? "clang -O2 -g1" : "gcc -O2 -g1");
+    const char *text = describe_probe(bench_start(NULL), bench_open("shop"), 1);
+    const char *pattern =
+        "^shop::checkout:400;[^;]*total:300;[^;]*price[^;]*:200;[^;]*round_up:100$";
+    ck_assert_msg(g_regex_match_simple(pattern, text, 0, 0), "%s", text);
+}
+
 TEST(a_missing_dwo_file_leaves_symbols_and_a_note)
 {
     run_ok(GCC " -gsplit-dwarf $FIXTURES/symbol/shop.cc -o shop && "
