@@ -21,6 +21,8 @@ struct module {
     char *path;     /* as the target sees it; "[vdso]", "[jit]" or "[kernel]" for no file */
     char *build_id; /* hexadecimal, or "" */
     char *identity; /* equal in two modules only if they are one version of one file */
+    dev_t device;
+    uint64_t inode;
     /* Both NULL where the file could not be reached. Addresses are then file offsets. */
     Elf *unwind_elf, *names_elf;
 

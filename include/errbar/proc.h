@@ -57,3 +57,5 @@ GArray *proc_online_cpus(GError **error);
 char *proc_cgroup_folder(pid_t pid, const char *controller);
 /* Where that hierarchy is mounted. */
 char *proc_cgroup_mount(const char *controller);
+/* An array of pid_t, without the cgroups below it. */
+GArray *proc_cgroup_processes(const char *folder);

@@ -15,6 +15,7 @@ enum {
 
 /* Subcommands. argv[0] is "errbar NAME"; each returns the exit status. */
 int record_main(int argc, char **argv);
+int doctor_main(int argc, char **argv);
 int report_main(int argc, char **argv);
 int diff_main(int argc, char **argv);
 int whatif_main(int argc, char **argv);

@@ -1,8 +1,148 @@
-#include "cli.h"
+/* errbar record: launch or attach, and write a profile. */
+#include "output.h"
+#include "progress.h"
+#include "session.h"
+
+#include <errbar/stats.h>
+
+#include <math.h>
+
+struct request {
+    struct session_options session;
+    struct output output;
+    uint64_t repeats;
+    double until_se; /* or 0 */
+};
+
+enum { KEY_UNTIL_SE = 0x400, KEY_REPEAT };
+
+static const struct argp_option option_table[] = {
+    {"until-se", KEY_UNTIL_SE, "SHARE", 0,
+     "Stop once every share's standard error is at most this, such as 0.5%", 2},
+    {"repeat", KEY_REPEAT, "N", 0, "Run the command N times, and keep the runs apart", 2},
+    {0},
+};
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+    struct request *request = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &request->session;
+        state->child_inputs[1] = &request->output;
+        break;
+    case KEY_UNTIL_SE:
+        request->until_se = parse_share(state, "--until-se", text);
+        if (request->until_se <= 0)
+            usage_error(state, "--until-se must be above 0");
+        break;
+    case KEY_REPEAT:
+        request->repeats = parse_count(state, "--repeat", text, 1, 100000);
+        break;
+    case ARGP_KEY_END:
+        if (request->repeats > 1 && !request->session.command)
+            usage_error(state, "--repeat is only for a launched command");
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static const struct argp record_argp = {
+    .options = option_table,
+    .parser = parse_option,
+    .args_doc = "-- COMMAND [ARG...]\n-p PID[,PID...]",
+    .doc = "Launch or attach, and write a profile with an error bound on every share.",
+    .children = (const struct argp_child[]){{.argp = &session_argp}, {.argp = &output_argp}, {0}},
+};
+
+static void say_any_note(enum note_level level, const char *text)
+{
+    progress_clear();
+    say_note(level, text);
+}
+
+static void say_warning(enum note_level level, const char *text)
+{
+    if (level == NOTE_WARNING)
+        say_any_note(level, text);
+}
+
+static void show_progress(const struct recorder_progress *progress)
+{
+    /* A short run is over before anyone could read the line. */
+    if (progress->elapsed_ns < NS_PER_S / 2)
+        return;
+    g_autofree char *lost = g_strdup_printf(", %" G_GUINT64_FORMAT " lost", progress->lost);
+    progress_show("errbar: %.1f s, %" G_GUINT64_FORMAT
+                  " samples%s, SE at most %.2g%%; Ctrl-C stops",
+                  ns_to_seconds(progress->elapsed_ns), progress->observed,
+                  progress->lost ? lost : "", 50 / sqrt((double)MAX(progress->observed, 1)));
+}
+
+static void show_download(const char *what, uint64_t bytes, uint64_t total)
+{
+    progress_show("errbar: fetching debug information for %s: %.1f of %.1f MB", what,
+                  (double)bytes / 1e6, (double)total / 1e6);
+}
+
+static void record_run(const struct request *request, struct session *session,
+                       struct profile *profile)
+{
+    recorder_fill(session->recorder, profile);
+    for (enum recorder_state state = RECORDER_RUNNING; state != RECORDER_ENDED;) {
+        state = session_step(session, -1);
+        notes_flush(session->notes, request->output.quiet ? say_warning : say_any_note);
+        const struct recorder_progress progress = recorder_progress(session->recorder);
+        if (request->until_se > 0 && precision_reached(progress.observed, request->until_se))
+            recorder_stop(session->recorder);
+        if (!request->output.quiet && state == RECORDER_RUNNING)
+            show_progress(&progress);
+    }
+    progress_clear();
+}
+
+/* Returns the first status that is not 0, with our own failure before the command's. */
+static int record(const struct request *request, struct session *session)
+{
+    g_autoptr(Profile) profile = profile_create(request->session.mode);
+    int status = 0;
+    for (uint64_t run = 1;; run++) {
+        const int refused = session_start(session, output_is_piped(&request->output));
+        if (refused && run == 1)
+            return refused;
+        if (!refused)
+            record_run(request, session, profile);
+        g_autoptr(GError) error = NULL;
+        const bool is_last = refused || run == request->repeats || session->signal;
+        if (is_last && !output_write(&request->output, profile, true, &error))
+            status = say_failure(error);
+        const int ended = refused ? refused : session_finish(session);
+        status = status ? status : ended;
+        if (is_last)
+            return status;
+    }
+}
 
 int record_main(int argc, char **argv)
 {
-    argp_parse(&(struct argp){0}, argc, argv, 0, NULL, NULL);
-    say_note(NOTE_WARNING, "recording is not built yet");
-    return EXIT_OWN_FAILURE;
+    struct request request = {.repeats = 1};
+    argp_parse(&record_argp, argc, argv, ARGP_IN_ORDER, NULL, &request);
+    request.output.symbols.no_lines = !output_needs_lines(&request.output);
+    request.output.symbols.progress = request.output.quiet ? NULL : show_download;
+
+    g_autoptr(GError) error = NULL;
+    int status = 0;
+    if (output_check(&request.output, &error)) {
+        struct session session;
+        session_init(&session, &request.session, &request.output.symbols);
+        status = record(&request, &session);
+        session_deinit(&session);
+    } else {
+        status = say_failure(error);
+    }
+    output_deinit(&request.output);
+    session_options_deinit(&request.session);
+    return status;
 }

@@ -46,6 +46,8 @@ struct module *module_create_from(int fd, const char *path, struct root *root)
     module->identity = g_strdup_printf("file %lx %lx %lx %lx.%lx %s", status->st_dev,
                                        status->st_ino, status->st_size, status->st_mtim.tv_sec,
                                        status->st_mtim.tv_nsec, module->build_id);
+    module->device = status->st_dev;
+    module->inode = status->st_ino;
     read_segments(private);
     return module;
 }

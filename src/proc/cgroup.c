@@ -56,3 +56,15 @@ char *proc_cgroup_folder(pid_t pid, const char *controller)
     }
     return NULL;
 }
+
+GArray *proc_cgroup_processes(const char *folder)
+{
+    GArray *pids = g_array_new(false, false, sizeof(pid_t));
+    g_autofree char *text = proc_read("%s/cgroup.procs", folder);
+    for (char *rest = text, *line = NULL; (line = strsep(&rest, "\n"));) {
+        const pid_t pid = (pid_t)proc_field_number(line, "", 0);
+        if (pid > 0)
+            g_array_append_val(pids, pid);
+    }
+    return pids;
+}

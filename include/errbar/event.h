@@ -1,0 +1,65 @@
+/* What happened in the target. An event borrows what it points to from the ring or buffer that it
+ * was decoded from, unless it came from event_copy. */
+#pragma once
+
+#include <errbar/arch.h>
+#include <errbar/proc.h>
+
+enum event_type {
+    EVENT_SAMPLE,
+    EVENT_MAP,
+    EVENT_RENAME,
+    EVENT_EXEC,
+    EVENT_FORK,
+    EVENT_EXIT,
+    EVENT_THREAD_TOTAL, /* the CPU time of a thread that has ended */
+    EVENT_LOST,         /* records of any type were dropped */
+    EVENT_THROTTLE,
+    EVENT_UNTHROTTLE,
+    EVENT_TICK, /* made by the reader of the rings, to act in order with the kernel's events */
+};
+
+struct sample {
+    const struct arch *arch;   /* NULL if there are no user registers that we can read */
+    const uint64_t *registers; /* in the kernel's order; NULL in a kernel thread */
+    const uint8_t *stack;
+    const uint64_t *kernel_chain, *user_chain; /* leaf first */
+    uint32_t stack_size, kernel_depth, user_depth;
+    bool copy_full;
+};
+
+/* Since sampling began. */
+struct sampler_totals {
+    uint64_t lost, throttled;
+    uint64_t counted; /* occurrences of an event other than the clock */
+};
+
+struct tick {
+    bool ends_window, ends_recording;
+    struct sampler_totals totals; /* filled when a window ends */
+};
+
+struct event {
+    enum event_type type;
+    pid_t pid, tid;
+    uint64_t time_ns;
+    /* Which descriptor reported it, and while which thread was running. */
+    uint64_t source;
+    pid_t source_tid;
+    union {
+        struct sample sample;
+        struct mapping mapping;
+        char name[TASK_NAME_SIZE]; /* EVENT_RENAME, EVENT_EXEC */
+        struct {
+            pid_t pid, tid;
+        } parent;        /* EVENT_FORK: who made it. EVENT_EXIT: who will wait for it. */
+        uint64_t amount; /* EVENT_THREAD_TOTAL: nanoseconds. EVENT_LOST: records. */
+        struct tick tick;
+    };
+};
+
+/* False for a record that is malformed or of no interest. `record` is aligned to 8 bytes. */
+bool event_decode(const void *record, size_t size, struct event *event);
+
+/* A copy in one block of `*size` bytes, for g_free, that points only into itself. */
+struct event *event_copy(const struct event *event, size_t *size);

@@ -1,0 +1,47 @@
+/* Unwound samples on their way from the thread that unwinds to the one that fills the profile. */
+#pragma once
+
+#include "ledger.h"
+
+#include <errbar/target.h>
+
+struct walked_sample {
+    struct task_names task;
+    uint64_t time_ns;
+    uint32_t depth; /* its frames, leaf first, are the next ones in the batch */
+    uint8_t end;    /* enum unwind_end */
+};
+
+/* What is known of a window only when it ends. */
+struct window {
+    struct profile_run run; /* the clocks, limits and losses */
+    struct settlement settlement;
+    uint64_t end_ns;
+    bool ends_recording;
+};
+
+struct batch {
+    PROFILE_TABLE(struct walked_sample) samples;
+    PROFILE_TABLE(struct frame) frames;
+    /* Modules to let go of once this batch is read; no later one points to them. */
+    PROFILE_TABLE(struct module *) retired;
+    uint64_t lost; /* in this window so far */
+    bool ends_window;
+    struct window window;
+};
+
+/* Batches in order. One thread at a time writes, and one reads. */
+struct conveyor;
+struct conveyor *conveyor_create(void);
+void conveyor_destroy(struct conveyor *conveyor);
+
+/* The batch being filled, which is the writer's alone. */
+struct batch *conveyor_filling(struct conveyor *conveyor);
+/* Passes that batch on to the reader, with the end of a window unless `window` is NULL. */
+void conveyor_send(struct conveyor *conveyor, const struct window *window);
+
+/* Readable while batches wait. */
+int conveyor_fd(const struct conveyor *conveyor);
+/* The oldest batch that was sent, or NULL. Give it back with conveyor_recycle. */
+struct batch *conveyor_receive(struct conveyor *conveyor);
+void conveyor_recycle(struct conveyor *conveyor, struct batch *batch);

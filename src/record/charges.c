@@ -1,0 +1,71 @@
+#include "charges.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+bool charge_of_own_threads(pid_t pid, int64_t *own_ns)
+{
+    clockid_t clock = 0;
+    struct timespec time;
+    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) != 0)
+        return false;
+    *own_ns = time.tv_sec * (int64_t)NS_PER_S + time.tv_nsec;
+    return true;
+}
+
+static int64_t timeval_ns(struct timeval time)
+{
+    return time.tv_sec * (int64_t)NS_PER_S + time.tv_usec * (int64_t)NS_PER_US;
+}
+
+/* Finer than /proc's clock ticks. It leaves the child for its launcher to wait for. */
+static bool charge_of_ended_child(pid_t pid, struct cpu_time *tree)
+{
+    siginfo_t child = {0};
+    struct rusage usage;
+    if (syscall(SYS_waitid, P_PID, pid, &child, WEXITED | WNOHANG | WNOWAIT, &usage) != 0 ||
+        !child.si_pid)
+        return false;
+    *tree = (struct cpu_time){timeval_ns(usage.ru_utime), timeval_ns(usage.ru_stime)};
+    return true;
+}
+
+bool charge_of_process(pid_t pid, struct process_charge *charge)
+{
+    struct proc_stat stat;
+    if (charge_of_ended_child(pid, &charge->tree))
+        return charge_of_own_threads(pid, &charge->own_ns);
+    if (!proc_stat(pid, &stat) || !charge_of_own_threads(pid, &charge->own_ns))
+        return false;
+    charge->tree.user_ns =
+        charge->own_ns - (int64_t)stat.system_ns + (int64_t)stat.children_user_ns;
+    charge->tree.system_ns = (int64_t)(stat.system_ns + stat.children_system_ns);
+    return true;
+}
+
+static bool charge_of_machine(struct cpu_time *time)
+{
+    g_autofree char *text = proc_read("/proc/stat");
+    int64_t user = 0, nice = 0, system = 0, irq = 0, softirq = 0;
+    if (!text ||
+        sscanf(text, "cpu %" SCNd64 " %" SCNd64 " %" SCNd64 " %*s %*s %" SCNd64 " %" SCNd64, &user,
+               &nice, &system, &irq, &softirq) != 5)
+        return false;
+    const int64_t tick_ns = (int64_t)NS_PER_S / sysconf(_SC_CLK_TCK);
+    *time = (struct cpu_time){(user + nice) * tick_ns, (system + irq + softirq) * tick_ns};
+    return true;
+}
+
+bool charge_of_cgroup(const char *folder, struct cpu_time *time)
+{
+    if (!folder)
+        return charge_of_machine(time);
+    g_autofree char *text = proc_read("%s/cpu.stat", folder);
+    time->user_ns = proc_field_number(text, "user_usec ", -1) * (int64_t)NS_PER_US;
+    time->system_ns = proc_field_number(text, "system_usec ", -1) * (int64_t)NS_PER_US;
+    return time->user_ns >= 0;
+}

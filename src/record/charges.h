@@ -1,0 +1,20 @@
+/* The CPU time that the kernel has charged so far. Any thread. */
+#pragma once
+
+#include <errbar/record.h>
+
+struct cpu_time {
+    int64_t user_ns, system_ns;
+};
+
+struct process_charge {
+    int64_t own_ns;       /* exact, with its threads that have ended */
+    struct cpu_time tree; /* its own, and that of the descendants that were waited for */
+};
+
+/* Both fail once the process has been waited for. The first is much the cheaper. */
+bool charge_of_own_threads(pid_t pid, int64_t *own_ns);
+bool charge_of_process(pid_t pid, struct process_charge *charge);
+
+/* Of a cgroup, or with NULL of the machine. Fails where the cgroup keeps no such count. */
+bool charge_of_cgroup(const char *folder, struct cpu_time *time);

@@ -1,0 +1,35 @@
+/* Holds the samples against the CPU time that the kernel charged, to find what none of them saw.
+ * One thread at a time. */
+#pragma once
+
+#include "charges.h"
+
+struct shortfall {
+    char process[2 * TASK_NAME_SIZE];
+    uint64_t weight;
+};
+
+/* How much was unsampled by some time, as far as could be told then. */
+struct shortfall_point {
+    uint64_t time_ns, weight;
+};
+
+struct settlement {
+    struct cpu_time charged; /* UNKNOWN where nothing tells */
+    GArray *shortfalls;      /* one for each process name */
+    GArray *history;         /* of shortfall_point, in time order */
+    uint64_t tasks;
+    unsigned left_running; /* descendants that outlive the processes that were named */
+};
+
+struct ledger;
+/* `processes` (of pid_t) are those already there. `period` is 0 when samples do not weigh time. */
+struct ledger *ledger_create(const struct scope *scope, const GArray *processes, uint64_t period);
+void ledger_destroy(struct ledger *ledger);
+
+/* Takes every event. */
+void ledger_apply(struct ledger *ledger, const struct event *event);
+/* Reads the clocks, since a process's last reading is lost when it is waited for. */
+void ledger_poll(struct ledger *ledger, uint64_t time_ns);
+/* Ends one window and starts the next. The caller frees both arrays. */
+struct settlement ledger_settle(struct ledger *ledger);

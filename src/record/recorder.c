@@ -1,0 +1,151 @@
+#include "collector.h"
+#include "pump.h"
+#include "tracker.h"
+
+struct recorder {
+    struct record_options options;
+    struct notes *notes;
+    struct conveyor *conveyor;
+    struct tracker *tracker;
+    struct collector *collector;
+
+    /* Of the recording under way. */
+    struct scope scope;
+    struct sampler *sampler;
+    struct backlog *backlog;
+    struct pump *pump;
+    struct sampler_grant grant;
+    uint64_t window_start_ns;
+    struct recorder_progress progress;
+};
+
+struct recorder *recorder_create(const struct record_options *options,
+                                 const struct symbol_options *symbols, struct notes *notes)
+{
+    struct recorder *recorder = g_new0(struct recorder, 1);
+    recorder->options = *options;
+    recorder->notes = notes;
+    recorder->conveyor = conveyor_create();
+    recorder->tracker = tracker_create(options->unwind, recorder->conveyor, notes);
+    recorder->collector = collector_create(symbols, notes);
+    return recorder;
+}
+
+static void end_recording(struct recorder *recorder)
+{
+    g_clear_pointer(&recorder->pump, pump_destroy);
+    g_clear_pointer(&recorder->backlog, backlog_destroy);
+    g_clear_pointer(&recorder->sampler, sampler_destroy);
+}
+
+void recorder_destroy(struct recorder *recorder)
+{
+    end_recording(recorder);
+    collector_destroy(recorder->collector);
+    tracker_destroy(recorder->tracker);
+    conveyor_destroy(recorder->conveyor);
+    g_free(recorder);
+}
+
+bool recorder_check(const struct recorder *recorder, const struct scope *scope, GError **error)
+{
+    g_autoptr(Sampler) sampler = sampler_create(&recorder->options.sampler, NULL, error);
+    return sampler && (!scope->cgroup || sampler_follow_cgroup(sampler, scope->cgroup, error));
+}
+
+/* Returns the processes that are there from the start. */
+static GArray *follow(struct recorder *recorder, GError **error)
+{
+    const struct scope *scope = &recorder->scope;
+    for (size_t i = 0; i < scope->pid_count; i++)
+        if (!pump_watch_process(recorder->pump, scope->pids[i], error))
+            return NULL;
+    if (scope->kind == SCOPE_PROCESSES && !scope->cgroup)
+        return sampler_follow_processes(recorder->sampler, scope->pids, scope->pid_count, error);
+    if (scope->kind == SCOPE_LAUNCH && !scope->cgroup
+            ? !sampler_follow_launch(recorder->sampler, scope->pids[0], error)
+            : !sampler_follow_cgroup(recorder->sampler, scope->cgroup, error))
+        return NULL;
+    if (scope->kind == SCOPE_PROCESSES)
+        return proc_cgroup_processes(scope->cgroup);
+    return g_array_append_vals(g_array_new(false, false, sizeof(pid_t)), scope->pids,
+                               (guint)scope->pid_count);
+}
+
+/* Often enough for a live view and for files that vanish, and a small cost beside the samples'. */
+static uint64_t tick_interval(const struct sampler_grant *grant)
+{
+    return CLAMP(grant->counter ? 0 : 100 * grant->period, 100 * NS_PER_MS, 500 * NS_PER_MS);
+}
+
+bool recorder_start(struct recorder *recorder, const struct scope *scope, int stop_fd,
+                    GError **error)
+{
+    struct sampler_options options = recorder->options.sampler;
+    if (!recorder->options.exact_period)
+        options.period = period_draw(options.period);
+    recorder->scope = *scope;
+    recorder->sampler = sampler_create(&options, recorder->notes, error);
+    if (!recorder->sampler)
+        return false;
+    recorder->grant = *sampler_grant(recorder->sampler);
+    recorder->backlog = backlog_create(tracker_handle, recorder->tracker);
+    recorder->pump = pump_create(recorder->sampler, backlog_submit, recorder->backlog, error);
+    g_autoptr(GArray) processes = recorder->pump ? follow(recorder, error) : NULL;
+    if (!processes) {
+        end_recording(recorder);
+        return false;
+    }
+    recorder->window_start_ns =
+        tracker_begin(recorder->tracker, &recorder->scope, processes, recorder->sampler);
+    backlog_release(recorder->backlog);
+    const struct pump_schedule schedule = {.start_ns = recorder->window_start_ns,
+                                           .duration_ns = recorder->options.duration_ns,
+                                           .window_ns = recorder->options.window_ns,
+                                           .tick_ns = tick_interval(&recorder->grant)};
+    pump_schedule(recorder->pump, &schedule, stop_fd);
+    return true;
+}
+
+void recorder_stop(struct recorder *recorder)
+{
+    if (recorder->pump)
+        pump_stop(recorder->pump);
+}
+
+void recorder_fill(struct recorder *recorder, struct profile *profile)
+{
+    recorder->progress = (struct recorder_progress){0};
+    collector_begin(recorder->collector, profile, &recorder->grant, recorder->window_start_ns);
+}
+
+int recorder_fd(const struct recorder *recorder)
+{
+    return conveyor_fd(recorder->conveyor);
+}
+
+enum recorder_state recorder_collect(struct recorder *recorder)
+{
+    enum recorder_state state = RECORDER_RUNNING;
+    for (struct batch *batch = NULL;
+         state == RECORDER_RUNNING && (batch = conveyor_receive(recorder->conveyor));
+         conveyor_recycle(recorder->conveyor, batch)) {
+        collector_add(recorder->collector, batch);
+        recorder->progress.observed += batch->samples.count;
+        recorder->progress.lost = batch->lost;
+        recorder->progress.elapsed_ns = now_ns() - recorder->window_start_ns;
+        if (batch->ends_window) {
+            state = batch->window.ends_recording ? RECORDER_ENDED : RECORDER_WINDOW_ENDED;
+            recorder->window_start_ns = batch->window.end_ns;
+        }
+    }
+    if (state == RECORDER_ENDED)
+        end_recording(recorder);
+    collector_name(recorder->collector, state != RECORDER_RUNNING);
+    return state;
+}
+
+struct recorder_progress recorder_progress(const struct recorder *recorder)
+{
+    return recorder->progress;
+}

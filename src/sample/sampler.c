@@ -1,0 +1,296 @@
+/* Choosing the event's attributes, mapping the rings and opening events. */
+#include "sampler.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    LARGEST_STACK_COPY = RECORD_MAX_SIZE - 8,
+    SAMPLES_IN_SMALLEST_RING = 8,
+    SMALLEST_RING = 64 << 10,
+    SHORTEST_PERIOD_NS = 10000, /* the kernel's timer goes no faster */
+};
+/* How long a ring should last a reader that is kept off the CPU. */
+#define RING_LASTS_NS (30 * NS_PER_MS)
+/* The reader sleeps for as long as it can while this much time is left to wake it. */
+#define WAKE_MARGIN_NS (15 * NS_PER_MS)
+
+int perf_open(struct perf_event_attr *attr, pid_t pid, int cpu, unsigned long flags)
+{
+    return (int)syscall(SYS_perf_event_open, attr, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
+}
+
+struct perf_event_attr dummy_attr(void)
+{
+    return (struct perf_event_attr){.size = sizeof(struct perf_event_attr),
+                                    .type = PERF_TYPE_SOFTWARE,
+                                    .config = PERF_COUNT_SW_DUMMY,
+                                    .sample_type = RECORD_IDENTITY,
+                                    .sample_id_all = 1,
+                                    .use_clockid = 1,
+                                    .clockid = CLOCK_MONOTONIC,
+                                    .exclude_kernel = 1,
+                                    .exclude_hv = 1,
+                                    .disabled = 1};
+}
+
+static struct perf_event_attr fullest_attr(const struct counter *counter, uint64_t period)
+{
+    struct perf_event_attr attr = dummy_attr();
+    attr.type = counter ? counter->type : PERF_TYPE_SOFTWARE;
+    attr.config = counter ? counter->config : PERF_COUNT_SW_CPU_CLOCK;
+    attr.sample_period = period;
+    attr.sample_type |= RECORD_STACKS;
+    attr.sample_regs_user = arch_host()->perf_register_mask;
+    attr.sample_stack_user = LARGEST_STACK_COPY;
+    attr.read_format = PERF_FORMAT_LOST;
+    attr.exclude_kernel = attr.exclude_hv = 0;
+    attr.mmap = attr.mmap2 = attr.build_id = 1; /* mmap2 alone reports nothing */
+    attr.comm = attr.comm_exec = attr.task = 1;
+    return attr;
+}
+
+/* Gives up, one at a time, what this kernel lacks or this user may not have. */
+static bool negotiate(struct sampler *sampler, GError **error)
+{
+    struct perf_event_attr *attr = &sampler->attr;
+    const bool needs_kernel = sampler->grant.counter && sampler->grant.counter->only_in_kernel;
+    for (;;) {
+        scoped_fd int fd = perf_open(attr, 0, -1, 0);
+        if (fd >= 0)
+            break;
+        if ((errno == EACCES || errno == EPERM) && !attr->exclude_kernel && !needs_kernel)
+            attr->exclude_kernel = attr->exclude_callchain_kernel = attr->exclude_hv = 1;
+        else if (errno == EINVAL && attr->read_format)
+            attr->read_format = 0;
+        else if (errno == EINVAL && attr->build_id)
+            attr->build_id = 0;
+        else
+            return explain_refusal(error, errno, sampler->grant.counter);
+    }
+    attr->disabled = 0;
+    sampler->grant.kernel = !attr->exclude_kernel;
+    return true;
+}
+
+static uint64_t allowed_period(const struct sampler_options *options, struct notes *notes)
+{
+    if (options->counter)
+        return options->period;
+    const int64_t most_hz = proc_number("/proc/sys/kernel/perf_event_max_sample_rate", INT_MAX);
+    const uint64_t shortest = MAX(NS_PER_S / (uint64_t)MAX(most_hz, 1), SHORTEST_PERIOD_NS);
+    if (options->period >= shortest)
+        return options->period;
+    const uint64_t period = shortest + shortest / 20;
+    notes_add(notes, NOTE_WARNING,
+              "the kernel allows at most %" G_GUINT64_FORMAT " samples a second "
+              "(kernel.perf_event_max_sample_rate), so the rate is %" G_GUINT64_FORMAT " Hz",
+              NS_PER_S / shortest, NS_PER_S / period);
+    return period;
+}
+
+static size_t ring_bytes_in(const struct sampler *sampler, uint64_t time_ns)
+{
+    /* Other events come at no known rate, and in bursts. */
+    const uint64_t interval_ns = sampler->grant.counter ? NS_PER_MS / 4 : sampler->grant.period;
+    return (size_t)(time_ns / interval_ns) * RECORD_MAX_SIZE;
+}
+
+static size_t wanted_ring_size(const struct sampler *sampler)
+{
+    const size_t most = CLAMP(((size_t)512 << 20) / sampler->grant.cpus, 2 << 20, 32 << 20);
+    size_t size = 1 << 20;
+    while (size < ring_bytes_in(sampler, RING_LASTS_NS) && size * 2 <= most)
+        size *= 2;
+    return size;
+}
+
+static void close_channels(struct sampler *sampler)
+{
+    for (unsigned i = 0; i < sampler->channel_count; i++) {
+        ring_unmap(&sampler->channels[i].ring);
+        fd_clear(&sampler->channels[i].fd);
+        g_clear_pointer(&sampler->channels[i].source_of_thread, g_hash_table_unref);
+    }
+    sampler->channel_count = 0;
+}
+
+/* A ring that belonged to an event on the target would hang up when that thread ends, while
+ * others still fill it. So each belongs to a dummy on ourselves. Returns an errno value. */
+static int open_channels(struct sampler *sampler, const GArray *cpus, size_t ring_size)
+{
+    struct perf_event_attr attr = dummy_attr();
+    const size_t margin =
+        CLAMP(ring_bytes_in(sampler, WAKE_MARGIN_NS), ring_size / 2, ring_size / 8 * 7);
+    attr.watermark = 1;
+    attr.wakeup_watermark = (uint32_t)(ring_size - margin);
+    for (guint i = 0; i < cpus->len; i++) {
+        struct channel *channel = &sampler->channels[sampler->channel_count++];
+        *channel = (struct channel){.cpu = g_array_index(cpus, int, i),
+                                    .source_of_thread = g_hash_table_new(NULL, NULL)};
+        channel->fd = perf_open(&attr, 0, channel->cpu, 0);
+        if (channel->fd < 0 || !ring_map(&channel->ring, channel->fd, ring_size)) {
+            const int code = errno;
+            close_channels(sampler);
+            return code;
+        }
+    }
+    return 0;
+}
+
+static bool map_rings(struct sampler *sampler, const GArray *cpus, size_t size, GError **error)
+{
+    for (int code = 0; (code = open_channels(sampler, cpus, size)); size /= 2) {
+        if (code == EMFILE || code == ENFILE)
+            return explain_descriptors(error, 2 * (size_t)cpus->len);
+        if (code != EPERM && code != ENOMEM)
+            return fail_errno(error, code, "cannot map a sample ring");
+        if (size <= SMALLEST_RING)
+            return explain_locked_memory(error, cpus->len, size);
+    }
+    sampler->grant.ring_size = size;
+    sampler->grant.stack_size = MIN(LARGEST_STACK_COPY, size / SAMPLES_IN_SMALLEST_RING);
+    sampler->attr.sample_stack_user = (uint32_t)sampler->grant.stack_size;
+    if (sampler->grant.stack_size < LARGEST_STACK_COPY)
+        notes_add(sampler->notes, NOTE_WARNING,
+                  "the rings hold only %zu KiB each, so stacks are cut at %zu KiB; "
+                  "a higher 'ulimit -l' allows larger ones",
+                  size >> 10, sampler->grant.stack_size >> 10);
+    return true;
+}
+
+struct sampler *sampler_create(const struct sampler_options *options, struct notes *notes,
+                               GError **error)
+{
+    g_autoptr(Sampler) sampler = g_new0(struct sampler, 1);
+    g_mutex_init(&sampler->lock);
+    sampler->notes = notes;
+    sampler->grant.counter = options->counter;
+    sampler->thread_total_fd = -1;
+    sampler->event_fds = g_array_new(false, false, sizeof(int));
+    g_array_set_clear_func(sampler->event_fds, (GDestroyNotify)fd_clear);
+    sampler->grant.period = allowed_period(options, notes);
+    sampler->attr = fullest_attr(options->counter, sampler->grant.period);
+
+    g_autoptr(GArray) cpus = negotiate(sampler, error) ? proc_online_cpus(error) : NULL;
+    if (!cpus)
+        return NULL;
+    sampler->grant.cpus = cpus->len;
+    sampler->channels = g_new0(struct channel, cpus->len + 1);
+    const size_t size = options->ring_size ? options->ring_size : wanted_ring_size(sampler);
+    return map_rings(sampler, cpus, size, error) ? g_steal_pointer(&sampler) : NULL;
+}
+
+void sampler_destroy(struct sampler *sampler)
+{
+    if (!sampler)
+        return;
+    g_array_unref(sampler->event_fds);
+    fd_clear(&sampler->thread_total_fd);
+    close_channels(sampler);
+    g_free(sampler->channels);
+    g_mutex_clear(&sampler->lock);
+    g_free(sampler);
+}
+
+const struct sampler_grant *sampler_grant(const struct sampler *sampler)
+{
+    return &sampler->grant;
+}
+
+int sampler_open_everywhere(struct sampler *sampler, struct perf_event_attr attr, pid_t pid,
+                            unsigned long flags)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sampler->lock);
+    const guint before = sampler->event_fds->len;
+    for (unsigned i = 0; i < sampler->grant.cpus && !sampler->stopped; i++) {
+        const int fd = perf_open(&attr, pid, sampler->channels[i].cpu, flags);
+        if (fd >= 0)
+            g_array_append_val(sampler->event_fds, fd);
+        if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, sampler->channels[i].fd) != 0) {
+            const int code = errno;
+            /* A thread that has just ended may have passed these on to a new one. */
+            if (code != ESRCH)
+                g_array_set_size(sampler->event_fds, before);
+            return code;
+        }
+    }
+    return 0;
+}
+
+/* Asks for each thread's CPU time as it ends, which is the only chance to learn it. The records
+ * need a ring of their own, since they are written from any CPU, and that ring's owner must be
+ * an event on the same task. The owner leaves at exec, because an event that is not inherited
+ * slows every switch between the target's threads. Without all this, the time is still counted,
+ * only under no name. */
+static void ask_for_thread_totals(struct sampler *sampler, pid_t pid)
+{
+    struct perf_event_attr owner = dummy_attr(), clock = dummy_attr();
+    owner.remove_on_exec = 1;
+    clock.config = PERF_COUNT_SW_TASK_CLOCK;
+    clock.inherit = clock.inherit_stat = clock.enable_on_exec = 1;
+    struct channel *channel = &sampler->channels[sampler->grant.cpus];
+    channel->fd = perf_open(&owner, pid, -1, 0);
+    if (channel->fd < 0 || !ring_map(&channel->ring, channel->fd, 2 * SMALLEST_RING)) {
+        fd_clear(&channel->fd);
+        return;
+    }
+    sampler->channel_count++;
+    sampler->thread_total_fd = perf_open(&clock, pid, -1, 0);
+    ioctl(sampler->thread_total_fd, PERF_EVENT_IOC_SET_OUTPUT, channel->fd);
+}
+
+bool sampler_follow_launch(struct sampler *sampler, pid_t pid, GError **error)
+{
+    struct perf_event_attr attr = sampler->attr;
+    attr.inherit = attr.disabled = attr.enable_on_exec = 1;
+    const int code = sampler_open_everywhere(sampler, attr, pid, 0);
+    if (code == EMFILE || code == ENFILE)
+        return explain_descriptors(error, 2 * (size_t)sampler->grant.cpus);
+    if (code)
+        return explain_process_refusal(error, code, pid);
+    if (!sampler->grant.counter)
+        ask_for_thread_totals(sampler, pid);
+    return true;
+}
+
+bool sampler_follow_cgroup(struct sampler *sampler, const char *folder, GError **error)
+{
+    scoped_fd int cgroup = folder ? open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (folder && cgroup < 0)
+        return fail_errno(error, errno, "cannot open the cgroup %s", folder);
+    struct perf_event_attr attr = sampler->attr;
+    attr.exclude_idle = attr.type == PERF_TYPE_SOFTWARE;
+    const int code =
+        sampler_open_everywhere(sampler, attr, cgroup, folder ? PERF_FLAG_PID_CGROUP : 0);
+    if (code == EMFILE || code == ENFILE)
+        return explain_descriptors(error, 2 * (size_t)sampler->grant.cpus);
+    return !code || explain_cpu_wide_refusal(error, code, folder);
+}
+
+bool sampler_may_sample_cpus(GError **error)
+{
+    struct perf_event_attr attr = dummy_attr();
+    scoped_fd int fd = perf_open(&attr, -1, sched_getcpu(), 0);
+    return fd >= 0 || explain_cpu_wide_refusal(error, errno, NULL);
+}
+
+void sampler_stop(struct sampler *sampler)
+{
+    g_mutex_lock(&sampler->lock);
+    sampler->stopped = true;
+    for (guint i = 0; i < sampler->event_fds->len; i++)
+        ioctl(g_array_index(sampler->event_fds, int, i), PERF_EVENT_IOC_DISABLE, 0);
+    g_mutex_unlock(&sampler->lock);
+}
+
+void sampler_watch(const struct sampler *sampler, int epoll_fd)
+{
+    for (unsigned i = 0; i < sampler->grant.cpus; i++)
+        epoll_ctl(epoll_fd, EPOLL_CTL_ADD, sampler->channels[i].fd,
+                  &(struct epoll_event){.events = EPOLLIN});
+}

@@ -1,0 +1,50 @@
+/* Shared by the files of this folder alone. */
+#pragma once
+
+#include "ring.h"
+
+#include <errbar/sample.h>
+
+#include <stdatomic.h>
+
+struct channel {
+    struct ring ring;
+    int fd; /* a dummy event that owns the ring */
+    int cpu;
+    GHashTable *source_of_thread; /* for telling a thread's duplicate events from its first */
+    uint64_t throttled_since;
+};
+
+struct sampler {
+    struct sampler_grant grant;
+    struct perf_event_attr attr;
+    struct notes *notes;
+
+    /* One for each CPU, and then one that may carry the totals of threads that end. */
+    struct channel *channels;
+    atomic_uint channel_count;
+    int thread_total_fd;
+    atomic_bool may_have_duplicates;
+
+    GMutex lock; /* over the next two */
+    GArray *event_fds;
+    bool stopped;
+
+    struct sampler_totals totals;
+    uint64_t spare_record[RECORD_MAX_SIZE / 8];
+};
+
+int perf_open(struct perf_event_attr *attr, pid_t pid, int cpu, unsigned long flags);
+/* An event that counts nothing and whose records have our layout and clock. */
+struct perf_event_attr dummy_attr(void);
+
+/* Opens `attr` on every CPU, or on none: then it returns the errno value. */
+int sampler_open_everywhere(struct sampler *sampler, struct perf_event_attr attr, pid_t pid,
+                            unsigned long flags);
+
+/* Each sets an error that names the cause and the smallest fix, and returns false. */
+bool explain_refusal(GError **error, int code, const struct counter *counter);
+bool explain_locked_memory(GError **error, unsigned cpus, size_t ring_size);
+bool explain_process_refusal(GError **error, int code, pid_t pid);
+bool explain_cpu_wide_refusal(GError **error, int code, const char *folder);
+bool explain_descriptors(GError **error, size_t needed);
