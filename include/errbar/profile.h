@@ -187,6 +187,9 @@ uint32_t profile_named_location(struct profile *profile, uint32_t function);
 uint32_t profile_add_run(struct profile *profile);
 /* Adds to the row with that key, and returns the row's id. */
 uint32_t profile_add_sample(struct profile *profile, const struct profile_sample *sample);
+/* Hints, which make adding that row a little later cheaper in a very large profile. */
+void profile_expect_stack(const struct profile *profile, uint32_t caller, uint32_t location);
+void profile_expect_sample(const struct profile *profile, const struct sample_key *key);
 /* The slice for a time since the run's start. When the run outgrows PROFILE_MAX_SLICES, slices
  * merge in pairs, which changes the ids of samples. The run's slice_ns must be set. */
 uint8_t profile_slice_at(struct profile *profile, uint32_t run, uint64_t elapsed_ns);

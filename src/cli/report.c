@@ -78,6 +78,9 @@ static bool run(const struct report *report, GError **error)
         return false;
     struct notes *notes = notes_create();
     g_autoptr(Profile) profile = load(report, notes, error);
+    const struct symbol_options *symbols = &report->output.symbols;
+    if (profile && (symbols->folders || symbols->debuginfod))
+        symbolize_saved_profile(profile, symbols, notes);
     notes_flush(notes, report->output.quiet ? say_if_warning : say_note);
     notes_destroy(notes);
     return profile && output_write(&report->output, profile, false, error);

@@ -107,7 +107,7 @@ void describe_clocks(GArray *remarks, const struct tree *tree, const struct prof
 {
     if (run->wall_ns <= 0)
         return;
-    if (run->user_ns < 0 || run->system_ns < 0) {
+    if (!run_has_clocks(run)) {
         remark(remarks, REMARK_CLOCKS, NOTE_INFO, "Elapsed %s; user and system time are not known.",
                spell_time((double)run->wall_ns).text);
         return;

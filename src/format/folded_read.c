@@ -6,7 +6,6 @@
 #define MAX_TOTAL 0x1p62
 
 struct reader {
-    struct profile *profile;
     struct stack_parser *stacks;
     uint64_t line_number;
     uint64_t lines_with_one_number, lines_with_two;
@@ -77,15 +76,15 @@ static bool read_line(struct reader *reader, const char *line, const char *end, 
     if (start == end || *start == '#')
         return true;
 
-    struct profile_sample sample = {0};
+    struct tally count = {0};
     const char *word = last_word(start, end);
     /* A count alone is an empty stack only if the space before it is there. */
-    if (word == line || !parse_count(word, end, &sample.tally))
+    if (word == line || !parse_count(word, end, &count))
         return refuse_count(line, word, end, error);
-    reader->total += sample.tally.variance;
+    reader->total += count.variance;
     if (reader->total >= MAX_TOTAL)
         return fail(error, "the counts add up to more than the limit of 2^62");
-    reader->fractional |= (double)sample.tally.weight != sample.tally.variance;
+    reader->fractional |= (double)count.weight != count.variance;
 
     end = trim_end(start, word);
     if (!reader->lines_with_one_number) {
@@ -93,12 +92,8 @@ static bool read_line(struct reader *reader, const char *line, const char *end, 
         const bool two = word > start && parse_count(word, end, &(struct tally){0});
         *(two ? &reader->lines_with_two : &reader->lines_with_one_number) += 1;
     }
-    if (!stack_parser_parse(reader->stacks, start, (size_t)(end - start), &sample.key))
-        return fail(error, "the stack is deeper than the limit of %d frames", FOLDED_MAX_DEPTH);
-    /* A count of 0 leaves its functions known, with a share of 0. */
-    if (sample.tally.variance > 0)
-        profile_add_sample(reader->profile, &sample);
-    return true;
+    return stack_parser_add(reader->stacks, start, (size_t)(end - start), &count) ||
+           fail(error, "the stack is deeper than the limit of %d frames", FOLDED_MAX_DEPTH);
 }
 
 /* Reads the whole lines in the buffer, of which the first `seen` bytes hold no line's end. */
@@ -151,9 +146,9 @@ struct profile *folded_read(struct input *input, uint64_t samples, struct notes 
 {
     g_autoptr(Profile) profile = profile_create(MODE_CPU);
     profile_add_run(profile);
-    struct reader reader = {.profile = profile, .stacks = stack_parser_create(profile)};
+    struct reader reader = {.stacks = stack_parser_create(profile)};
     const bool done = read_lines(&reader, input, error);
-    stack_parser_destroy(reader.stacks);
+    stack_parser_finish(reader.stacks);
     if (!done)
         return NULL;
     if (reader.lines_with_two > 1 && !reader.lines_with_one_number)

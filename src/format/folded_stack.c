@@ -16,6 +16,12 @@ struct last_location {
     uint32_t stack, depth;
 };
 
+/* The last steps of adding a line miss the cache. Taken in batches, their misses overlap. */
+struct held_line {
+    struct profile_sample sample;
+    uint32_t leaf; /* a location still to be added to the sample's stack, or NO_ID */
+};
+
 struct stack_parser {
     struct profile *profile;
     uint32_t plain_task;
@@ -25,6 +31,8 @@ struct stack_parser {
     /* Lines are mostly sorted, so each starts from the part that it shares with the last. */
     GString *last;
     PROFILE_TABLE(struct last_location) last_locations;
+    struct held_line held[32];
+    size_t held_count;
 };
 
 struct stack_parser *stack_parser_create(struct profile *profile)
@@ -37,8 +45,23 @@ struct stack_parser *stack_parser_create(struct profile *profile)
     return parser;
 }
 
-void stack_parser_destroy(struct stack_parser *parser)
+static void add_held_lines(struct stack_parser *parser)
 {
+    for (size_t i = 0; i < parser->held_count; i++) {
+        struct sample_key *key = &parser->held[i].sample.key;
+        if (parser->held[i].leaf != NO_ID)
+            key->stack = profile_stack(parser->profile, key->stack, parser->held[i].leaf);
+        profile_expect_sample(parser->profile, key);
+    }
+    for (size_t i = 0; i < parser->held_count; i++)
+        if (parser->held[i].sample.tally.variance > 0)
+            profile_add_sample(parser->profile, &parser->held[i].sample);
+    parser->held_count = 0;
+}
+
+void stack_parser_finish(struct stack_parser *parser)
+{
+    add_held_lines(parser);
     g_string_chunk_free(parser->text);
     g_string_free(parser->last, true);
     row_index_deinit(&parser->index);
@@ -192,7 +215,7 @@ static struct last_location resume(struct stack_parser *parser, struct span text
                   : (struct last_location){.stack = NO_ID};
 }
 
-static bool parse_calls(struct stack_parser *parser, struct span text, uint32_t *stack)
+static bool parse_calls(struct stack_parser *parser, struct span text, struct held_line *line)
 {
     struct last_location at = resume(parser, text);
     struct span next = frame_at(text.start + at.end + (at.depth > 0), text.end);
@@ -206,10 +229,15 @@ static bool parse_calls(struct stack_parser *parser, struct span text, uint32_t 
             next = frame_at(next.end + more, text.end);
         } while (more && ends_in(next, "_[i]"));
         at.end = (size_t)(location.end - text.start);
-        at.stack = profile_stack(parser->profile, at.stack, find_location(parser, location));
+        const uint32_t id = find_location(parser, location);
+        /* No later line resumes from a leaf, and the child of the newest stack needs no search. */
+        if (more || at.stack + 1 == parser->profile->stacks.count)
+            at.stack = profile_stack(parser->profile, at.stack, id);
+        else
+            profile_expect_stack(parser->profile, at.stack, line->leaf = id);
         TABLE_APPEND(parser->last_locations, at);
     }
-    *stack = at.stack;
+    line->sample.key.stack = at.stack;
     return true;
 }
 
@@ -255,13 +283,18 @@ static void take_marker(struct profile *profile, struct span *text, struct sampl
     }
 }
 
-bool stack_parser_parse(struct stack_parser *parser, const char *text, size_t size,
-                        struct sample_key *key)
+bool stack_parser_add(struct stack_parser *parser, const char *text, size_t size,
+                      const struct tally *count)
 {
+    struct held_line line = {{.key.task = parser->plain_task, .tally = *count}, NO_ID};
     struct span frames = {text, text + size};
-    key->task = parser->plain_task;
     strip_text(&frames, ";");
-    take_state(parser->profile, &frames, key);
-    take_marker(parser->profile, &frames, key);
-    return parse_calls(parser, frames, &key->stack);
+    take_state(parser->profile, &frames, &line.sample.key);
+    take_marker(parser->profile, &frames, &line.sample.key);
+    if (!parse_calls(parser, frames, &line))
+        return false;
+    parser->held[parser->held_count++] = line;
+    if (parser->held_count == G_N_ELEMENTS(parser->held))
+        add_held_lines(parser);
+    return true;
 }

@@ -6,7 +6,8 @@
 
 enum {
     MANY_SAMPLES = 1000000, /* a total that few recordings pass, and most weights do */
-    HEAVY_STACK = 1000,
+    HEAVY_STACK = 10000,
+    TOO_MANY_SAMPLES = 1000000000,
     LONG_PERIOD = 10000,
     VARIED = 8, /* so many distinct counts have no common factor by chance */
 };
@@ -62,7 +63,8 @@ static uint64_t period_within(uint64_t divisor)
 /* The weight of one sample, or 0 if the counts are weights that do not show it. */
 static uint64_t find_period(const struct survey *survey, uint32_t stacks)
 {
-    const bool heavy = survey->total > MANY_SAMPLES && survey->heavy > stacks / 2;
+    const bool heavy = survey->total > TOO_MANY_SAMPLES ||
+                       (survey->total > MANY_SAMPLES && survey->heavy > stacks / 2);
     const bool long_period = survey->divisor >= LONG_PERIOD && stacks > 1;
     if (survey->distinct == VARIED && survey->singles >= 3)
         return survey->divisor > 1 || !heavy ? survey->divisor : 0;
@@ -116,6 +118,11 @@ void weigh_folded_counts(struct profile *profile, bool fractional, uint64_t samp
                   "%s: every count is a multiple of %s, so they are read as weights: %s samples of "
                   "that period. --samples N overrides this.",
                   name, spell_count(period).text, spell_count(survey.total / period).text);
+    if (period == 1 && survey.total > MANY_SAMPLES)
+        notes_add(notes, NOTE_INFO,
+                  "%s: the counts are taken as %s samples. If they are weights, such as "
+                  "microseconds, the bounds are too tight: give --samples N.",
+                  name, spell_count(survey.total).text);
     if (!period)
         notes_add(notes, NOTE_WARNING,
                   "%s: the counts look like weights, not samples, and show no common period. Each "

@@ -18,13 +18,14 @@ bool input_read_more(struct input *input, GError **error);
 struct profile *folded_read(struct input *input, uint64_t samples, struct notes *notes,
                             GError **error);
 
-/* Builds stacks from the frames of folded lines. It must not outlive the profile. */
+/* Adds the stacks of folded lines to a profile, which has them all only once the parser is
+ * finished and freed. */
 struct stack_parser;
 struct stack_parser *stack_parser_create(struct profile *profile);
-void stack_parser_destroy(struct stack_parser *parser);
-/* Sets the key's stack, task, mark and state. Fails past FOLDED_MAX_DEPTH. */
-bool stack_parser_parse(struct stack_parser *parser, const char *text, size_t size,
-                        struct sample_key *key);
+void stack_parser_finish(struct stack_parser *parser);
+/* Fails past FOLDED_MAX_DEPTH. A count of 0 only makes its functions known. */
+bool stack_parser_add(struct stack_parser *parser, const char *text, size_t size,
+                      const struct tally *count);
 
 /* Makes tallies of the counts that a folded file gave, which each sample holds as its `variance`
  * (exactly, if fractional) and its `weight`. */

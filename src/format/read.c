@@ -40,6 +40,11 @@ struct profile *profile_read(FILE *file, const char *name, uint64_t samples, str
     struct input input = {.file = file, .name = name, .buffer = buffer};
     if (!input_read_more(&input, error))
         return NULL;
+    if (buffer->len >= 2 &&
+        (!memcmp(buffer->data, "\xff\xfe", 2) || !memcmp(buffer->data, "\xfe\xff", 2))) {
+        fail(error, "%s: the text is UTF-16; convert it with iconv -f UTF-16 -t UTF-8", name);
+        return NULL;
+    }
     /* A large file's strings may lie past the first block, but its first field's tag is no text. */
     const bool tagged = !input.ended && memchr(buffer->data, '\b', 16);
     if (!tagged && !pprof_recognize(buffer->data, buffer->len))

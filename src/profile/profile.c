@@ -114,7 +114,14 @@ uint32_t profile_function(struct profile *profile, const struct profile_function
 
 uint32_t profile_stack(struct profile *profile, uint32_t caller, uint32_t location)
 {
-    return stacks_intern(profile, &(struct profile_stack){caller, location});
+    /* Most stacks are added straight after their caller. Those are found there, with no cache miss,
+     * and stay out of the index. */
+    const struct profile_stack stack = {caller, location};
+    const uint32_t after = caller + 1;
+    if (after == profile->stacks.count)
+        TABLE_APPEND(profile->stacks, stack);
+    return stacks_match(profile->stacks.rows, after, &stack) ? after
+                                                             : stacks_intern(profile, &stack);
 }
 
 uint32_t profile_task(struct profile *profile, const struct profile_task *task)
@@ -167,6 +174,23 @@ uint32_t profile_add_sample(struct profile *profile, const struct profile_sample
     tally_add(&profile->samples.rows[id].tally, &sample->tally);
     profile->samples.rows[id].calls += sample->calls;
     return id;
+}
+
+static void expect_row(const struct row_index *index, const void *key, size_t size)
+{
+    if (index->slots)
+        __builtin_prefetch(&index->slots[hash_words(key, size) >> 32 & index->mask]);
+}
+
+void profile_expect_stack(const struct profile *profile, uint32_t caller, uint32_t location)
+{
+    const struct profile_stack stack = {caller, location};
+    expect_row(&profile->indexes->stacks, &stack, sizeof stack);
+}
+
+void profile_expect_sample(const struct profile *profile, const struct sample_key *key)
+{
+    expect_row(&profile->indexes->samples, key, sizeof *key);
 }
 
 static void merge_slices_in_pairs(struct profile *profile, uint32_t run)

@@ -46,24 +46,44 @@ static void tally_self(struct tree *tree)
     }
 }
 
-/* A depth-first walk, in which only a function's outermost node on each path counts. */
+/* A function's outermost nodes are those that lie in no earlier subtree of its own. Passes in the
+ * order of the rows find them several times faster than a walk along the links. */
 static void tally_cumulative(struct tree *tree)
 {
     const struct tree_node *nodes = tree->nodes.rows;
-    g_autofree uint32_t *on_path = g_new0(uint32_t, tree->functions.count);
-    for (uint32_t at = tree->first_root; at != NO_ID;) {
-        if (!on_path[nodes[at].function]++) {
-            struct tree_function *row = &tree->functions.rows[nodes[at].function];
-            tally_add(&row->cumulative, &nodes[at].cumulative);
-            if (tree->calls_of_node)
-                row->calls += tree->calls_of_node[at];
-        }
-        uint32_t next = nodes[at].first_child;
-        for (; next == NO_ID && at != NO_ID; at = nodes[at].parent) {
-            on_path[nodes[at].function]--;
-            next = nodes[at].next_sibling;
-        }
-        at = next;
+    const uint32_t count = tree->nodes.count;
+    g_autofree struct span {
+        uint32_t size, place, next_place; /* of the subtree, in depth-first order */
+    } *spans = g_new0(struct span, count);
+    for (uint32_t i = count; i--;) {
+        spans[i].size++;
+        if (nodes[i].parent != NO_ID)
+            spans[nodes[i].parent].size += spans[i].size;
+    }
+    g_autofree struct visit {
+        uint32_t function; /* then NO_ID unless it is outermost */
+        uint32_t end;
+    } *visits = g_new(struct visit, count);
+    for (uint32_t i = 0, next_root = 0; i < count; i++) {
+        uint32_t *next = nodes[i].parent == NO_ID ? &next_root : &spans[nodes[i].parent].next_place;
+        spans[i].place = *next;
+        spans[i].next_place = *next + 1;
+        *next += spans[i].size;
+        visits[spans[i].place] = (struct visit){nodes[i].function, *next};
+    }
+    g_autofree uint32_t *covered_until = g_new0(uint32_t, tree->functions.count);
+    for (uint32_t place = 0; place < count; place++) {
+        if (place < covered_until[visits[place].function])
+            visits[place].function = NO_ID;
+        else
+            covered_until[visits[place].function] = visits[place].end;
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        if (visits[spans[i].place].function == NO_ID)
+            continue;
+        struct tree_function *row = &tree->functions.rows[nodes[i].function];
+        tally_add(&row->cumulative, &nodes[i].cumulative);
+        row->calls += tree->calls_of_node ? tree->calls_of_node[i] : 0;
     }
 }
 
