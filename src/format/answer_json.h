@@ -2,19 +2,8 @@
 #pragma once
 
 #include <errbar/answers.h>
-
-#include <json.h>
+#include <errbar/json_fields.h>
 
 json_object *answer_create(void);
 /* Writes the document and frees it. Returns true. */
 bool answer_finish(json_object *root, FILE *file);
-
-/* JSON has no infinity, so that is null, as NAN is. */
-void put_number(json_object *object, const char *key, double value);
-void put_count(json_object *object, const char *key, uint64_t value);
-void put_flag(json_object *object, const char *key, bool value);
-void put_text(json_object *object, const char *key, const char *text);
-/* These return the new member, which its parent owns. */
-json_object *put_object(json_object *object, const char *key);
-json_object *put_array(json_object *object, const char *key);
-json_object *append_object(json_object *array);

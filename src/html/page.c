@@ -50,7 +50,7 @@ static const char *unit_of(const struct profile *profile)
     return measures_time(profile) ? "ns" : "samples";
 }
 
-/* The PageData of model.js, with its lists still empty. */
+/* The PageData of model.js, as far as a profile and a diff share it. */
 static json_object *begin_data(const struct tree *tree)
 {
     json_object *data = json_object_new_object();
@@ -58,50 +58,47 @@ static json_object *begin_data(const struct tree *tree)
     put_text(data, "unit", unit_of(tree->profile));
     put_number(data, "minShare", tree->view.min_share);
     put_flag(data, "inverted", shows_inverted(&tree->view));
-    static const char *const lists[] = {"states", "figures", "remarks", "notes", "profiles"};
-    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
-        json_object_object_add(data, lists[i], json_object_new_array());
+    json_object *states = put_array(data, "states");
     for (size_t state = 0; state < STATE_COUNT; state++)
-        append_to(data, "states", json_object_new_string(thread_state_names[state]));
+        json_object_array_add(states, json_object_new_string(thread_state_names[state]));
     return data;
 }
 
-static void add_figure(json_object *data, const char *label, struct spelled value)
+static void add_figure(json_object *figures, const char *label, struct spelled value)
 {
-    json_object *figure = json_object_new_object();
+    json_object *figure = append_object(figures);
     put_text(figure, "label", label);
     put_text(figure, "value", value.text);
-    append_to(data, "figures", figure);
 }
 
-static void add_figures(json_object *data, const struct tree *tree)
+static void add_figures(json_object *figures, const struct tree *tree)
 {
     const struct profile_run run = combine_runs(tree->profile);
     if (run.wall_ns > 0)
-        add_figure(data, "Elapsed", spell_time((double)run.wall_ns));
+        add_figure(figures, "Elapsed", spell_time((double)run.wall_ns));
     if (run_has_clocks(&run)) {
-        add_figure(data, "User", spell_time((double)run.user_ns));
-        add_figure(data, "System", spell_time((double)run.system_ns));
+        add_figure(figures, "User", spell_time((double)run.user_ns));
+        add_figure(figures, "System", spell_time((double)run.system_ns));
     }
     if (tree->profile->mode == MODE_ALLOC)
-        add_figure(data, tree->view.live ? "Never freed" : "Allocated",
+        add_figure(figures, tree->view.live ? "Never freed" : "Allocated",
                    spell_weight(tree->profile, tree->total.weight));
-    add_figure(data, "Samples", spell_count(tree->total.hits));
+    add_figure(figures, "Samples", spell_count(tree->total.hits));
 }
 
 /* What changes how the graph must be read is always in sight, and the rest is a click away. */
 static void add_remarks(json_object *data, const struct tree *tree)
 {
     const bool narrowed = tree->total.weight < tree->before_narrowing.weight;
+    json_object *in_sight = put_array(data, "remarks"), *notes = put_array(data, "notes");
     g_autoptr(GArray) remarks = describe_tree(tree);
     for (guint i = 0; i < remarks->len; i++) {
         const struct remark *said = &g_array_index(remarks, struct remark, i);
-        json_object *remark = json_object_new_object();
-        put_text(remark, "text", said->text);
-        put_flag(remark, "warning", said->level == NOTE_WARNING);
         const bool prominent = said->level == NOTE_WARNING || said->topic == REMARK_VERDICT ||
                                (said->topic == REMARK_SCOPE && narrowed);
-        append_to(data, prominent ? "remarks" : "notes", remark);
+        json_object *remark = append_object(prominent ? in_sight : notes);
+        put_text(remark, "text", said->text);
+        put_flag(remark, "warning", said->level == NOTE_WARNING);
     }
 }
 
@@ -113,41 +110,37 @@ bool html_write(const struct tree *tree, const struct format_options *options G_
     if (reshaped && !upright)
         return false;
     json_object *data = begin_data(tree);
-    add_figures(data, tree);
+    add_figures(put_array(data, "figures"), tree);
     add_remarks(data, tree);
-    append_to(data, "profiles", tables_json(upright ?: tree));
+    json_object_array_add(put_array(data, "profiles"), tables_json(upright ?: tree));
     write_page(data, file);
     return true;
 }
 
-static json_object *change_json(const struct change *change, const double amount[SIDES])
+static void put_change(json_object *row, const struct change *change, const double amount[SIDES])
 {
-    json_object *row = json_object_new_object();
     put_number(row, "before", amount[BEFORE]);
     put_number(row, "after", amount[AFTER]);
     put_number(row, "delta", change->delta);
     put_number(row, "lo", change->lo);
     put_number(row, "hi", change->hi);
     put_flag(row, "significant", change->significant);
-    return row;
 }
 
 /* The DiffData of changes.js. */
-static json_object *diff_json(const struct diff *diff, const char *report)
+static void put_diff(json_object *data, const struct diff *diff, const char *report)
 {
-    json_object *data = json_object_new_object();
     put_text(data, "report", report);
     put_flag(data, "betweenRuns", diff->between_runs);
     put_flag(data, "perOperation", diff->options.ops[BEFORE] > 0);
-    json_object_object_add(data, "total", change_json(&diff->total, diff->amount));
-    json_object_object_add(data, "common", change_json(&diff->common, diff->amount));
-    json_object_object_add(data, "functions", json_object_new_array());
+    put_change(put_object(data, "total"), &diff->total, diff->amount);
+    put_change(put_object(data, "common"), &diff->common, diff->amount);
+    json_object *functions = put_array(data, "functions");
     for (uint32_t i = 0; i < diff->function_count; i++) {
-        json_object *row = change_json(&diff->functions[i].change, diff->functions[i].amount);
+        json_object *row = append_object(functions);
         put_text(row, "name", diff->functions[i].name);
-        append_to(data, "functions", row);
+        put_change(row, &diff->functions[i].change, diff->functions[i].amount);
     }
-    return data;
 }
 
 bool diff_html_write(FILE *file, const void *result, GError **error)
@@ -166,9 +159,10 @@ bool diff_html_write(FILE *file, const void *result, GError **error)
     json_object *data = begin_data(diff->trees[BEFORE]);
     if (diff->in_samples)
         put_text(data, "unit", "samples");
-    json_object_object_add(data, "diff", diff_json(diff, report));
+    put_diff(put_object(data, "diff"), diff, report);
+    json_object *profiles = put_array(data, "profiles");
     for (enum side side = BEFORE; side < SIDES; side++)
-        append_to(data, "profiles", tables_json(diff->trees[side]));
+        json_object_array_add(profiles, tables_json(diff->trees[side]));
     write_page(data, file);
     return true;
 }

@@ -21,12 +21,11 @@ static json_object *functions_json(const struct tree *tree)
     json_object *list = json_object_new_array();
     for (uint32_t i = 0; i < tree->functions.count; i++) {
         const struct tree_function *function = &tree->functions.rows[i];
-        json_object *row = json_object_new_object();
+        json_object *row = append_object(list);
         put_text(row, "name", function->name);
         put_text(row, "module", function->module);
         put_text(row, "role", frame_role_names[function->role]);
         put_text(row, "kind", code_kind_names[function->kind]);
-        json_object_array_add(list, row);
     }
     return list;
 }
@@ -35,11 +34,10 @@ static json_object *tasks_json(const struct profile *profile)
 {
     json_object *list = json_object_new_array();
     for (uint32_t i = 0; i < profile->tasks.count; i++) {
-        json_object *row = json_object_new_object();
+        json_object *row = append_object(list);
         put_text(row, "process", profile->tasks.rows[i].process);
         put_text(row, "thread", profile->tasks.rows[i].thread);
         put_number(row, "tid", profile->tasks.rows[i].tid);
-        json_object_array_add(list, row);
     }
     return list;
 }
@@ -145,8 +143,8 @@ json_object *tables_json(const struct tree *tree)
     g_autofree uint32_t *place = g_new(uint32_t, tree->nodes.count);
     const int64_t slice_ns = timeline_slice_ns(tree->profile);
     json_object *tables = json_object_new_object();
-    put_number(tables, "runs", tree->profile->runs.count);
-    put_number(tables, "sliceNs", (double)slice_ns);
+    put_count(tables, "runs", tree->profile->runs.count);
+    put_count(tables, "sliceNs", (uint64_t)slice_ns);
     json_object_object_add(tables, "functions", functions_json(tree));
     json_object_object_add(tables, "tasks", tasks_json(tree->profile));
     json_object_object_add(tables, "nodes", nodes_json(tree, place));
