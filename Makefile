@@ -4,7 +4,7 @@ BUILD ?= build
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 
-PACKAGES := glib-2.0 libdw libelf json-c zlib libdeflate liblzma libprotobuf-c gsl ncursesw libunwind-generic
+PACKAGES := glib-2.0 libdw libelf json-c zlib libdeflate libzstd liblzma libprotobuf-c gsl ncursesw libunwind-generic
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes
 package_cflags = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(1)))
 

@@ -3,10 +3,11 @@
 #include <libdeflate.h>
 #include <lzma.h>
 #include <sys/mman.h>
+#include <zstd.h>
 
 #define LARGEST_MINI_DEBUG_INFO ((size_t)256 << 20)
 #define LARGEST_SECTION (UINT64_C(8) << 30)
-#define BEST_DEFLATE_RATIO 1032
+#define LARGEST_RATIO 1032 /* the most that zlib can reach */
 
 /* Pages that are never written cost nothing. */
 static bool reserve(struct unpacked *unpacked, size_t size)
@@ -45,10 +46,13 @@ struct unpacked unpack_mini_debug_info(Elf *elf)
 static const char *const needed[] = {"info",   "abbrev",   "str",     "str_offsets", "addr",
                                      "ranges", "rnglists", "aranges", "line_str",    "line"};
 
+/* As ELF numbers them. */
+enum compression { PLAIN, ZLIB, ZSTD };
+
 struct part {
     struct cursor stored;
     uint64_t size; /* once unpacked */
-    bool compressed;
+    enum compression compression;
 };
 
 static bool read_part(Elf *elf, const char *name, struct part *part, GError **error)
@@ -59,25 +63,30 @@ static bool read_part(Elf *elf, const char *name, struct part *part, GError **er
     const struct section gnu = section_named(elf, gnu_name);
     part->stored = section_bytes(gnu.handle ? &gnu : &standard);
     part->size = cursor_left(&part->stored);
-    part->compressed = gnu.handle || (standard.header.sh_flags & SHF_COMPRESSED);
+    part->compression = gnu.handle ? ZLIB : PLAIN;
     if (gnu.handle) {
         cursor_take(&part->stored, strlen("ZLIB"));
         part->size = GUINT64_FROM_BE(cursor_u64(&part->stored));
-    } else if (part->compressed) {
+    } else if (standard.header.sh_flags & SHF_COMPRESSED) {
         GElf_Chdr header;
-        if (!gelf_getchdr(standard.handle, &header) || header.ch_type != ELFCOMPRESS_ZLIB)
-            return fail(error, "it is compressed with something other than zlib");
+        if (!gelf_getchdr(standard.handle, &header) ||
+            (header.ch_type != ZLIB && header.ch_type != ZSTD))
+            return fail(error, "it is compressed with neither zlib nor zstd");
+        part->compression = header.ch_type;
         cursor_take(&part->stored, gelf_fsize(elf, ELF_T_CHDR, 1, EV_CURRENT));
         part->size = header.ch_size;
     }
-    if (part->size > MIN(LARGEST_SECTION, cursor_left(&part->stored) * BEST_DEFLATE_RATIO))
+    if (part->size > MIN(LARGEST_SECTION, cursor_left(&part->stored) * LARGEST_RATIO))
         return fail(error, "%s is damaged or larger than 8 GiB", standard_name);
     return true;
 }
 
 static bool unpack_part(const struct part *part, void *to)
 {
-    if (!part->compressed) {
+    if (part->compression == ZSTD)
+        return ZSTD_decompress(to, part->size, part->stored.next, cursor_left(&part->stored)) ==
+               part->size;
+    if (part->compression == PLAIN) {
         memcpy(to, part->stored.next, part->size);
         return true;
     }
@@ -132,7 +141,7 @@ bool unpack_dwarf(Elf *elf, bool with_lines, struct unpacked *out, GError **erro
         if (!read_part(elf, needed[i], &parts[i], error))
             return false;
         size += parts[i].size;
-        any_compressed |= parts[i].compressed;
+        any_compressed |= parts[i].compression != PLAIN;
     }
     if (!any_compressed)
         return true;

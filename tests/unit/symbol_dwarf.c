@@ -7,6 +7,9 @@
 #define GCC "gcc -O2 -g"
 #define SPLIT "objcopy --only-keep-debug shop shop.debug && strip shop"
 #define LINK(path) " && objcopy --add-gnu-debuglink=" path " shop"
+#define OVERWRITE_INFO(offset)                                                                     \
+    "start=$(objdump -h shop | awk '/debug_info/ {print $6}') && "                                 \
+    "echo junk | dd of=shop conv=notrunc bs=1 seek=$((0x$start + " #offset "))"
 #define DISCARD " -ffunction-sections -Wl,--gc-sections"
 
 static const struct {
@@ -27,6 +30,7 @@ static const struct {
     {"clang -O2 -g --target=i386-linux-gnu -fuse-ld=lld -nostdlib -Wl,-e,main -gz", ":"},
     {GCC, "objcopy --compress-debug-sections=zlib shop"},
     {GCC, "objcopy --compress-debug-sections=zlib-gnu shop"},
+    {GCC, "objcopy --compress-debug-sections=zstd shop"},
     {GCC, SPLIT LINK("shop.debug")},
     {GCC, SPLIT " && mkdir .debug && mv shop.debug .debug/shop" LINK(".debug/shop")},
     {GCC " -Wl,--build-id=none -fuse-ld=lld", SPLIT LINK("shop.debug")},
@@ -60,7 +64,9 @@ static const struct {
      "objcopy --only-keep-debug shop mini && strip --strip-debug mini && xz mini && strip shop && "
      "objcopy --add-section .gnu_debugdata=mini.xz shop",
      NULL},
-    {GCC, "objcopy --compress-debug-sections=zstd shop", "other than zlib"},
+    {GCC, "objcopy --compress-debug-sections shop && " OVERWRITE_INFO(0), "neither zlib nor zstd"},
+    {GCC, "objcopy --compress-debug-sections shop && " OVERWRITE_INFO(30),
+     ".debug_info is damaged"},
     {GCC, "cp shop twin && dwz -m common -M common shop twin && rm common && mkfifo common",
      "depends on common"},
 };
