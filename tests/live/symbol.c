@@ -1,0 +1,50 @@
+/* Names in recordings of real programs and runtimes. */
+#include "support/test.h"
+
+#define assert_share(folded, pattern, least)                                                       \
+    ck_assert_msg(folded_share(folded, pattern) >= (least), "too little of %s in:\n%.3000s",       \
+                  pattern, folded)
+
+/* Profiles a runtime, and removes the perf map that it leaves. */
+static char *profile_runtime(const char *command)
+{
+    need_sampling();
+    return run_ok("errbar -- sh -c 'echo $$ > pid; exec \"$@\"' sh %s; status=$?; "
+                  "rm -f /tmp/perf-$(cat pid).map; exit $status",
+                  command);
+}
+
+static char *profile_toy(const char *how)
+{
+    const char *toy =
+        fixture("toy_jit", "gcc -O1 -fno-omit-frame-pointer symbol/toy_jit.c -o $OUT");
+    return profile_runtime(format("%s %s", toy, how));
+}
+
+TEST(a_jitdump_tells_two_uses_of_one_address_apart)
+{
+    const char *folded = profile_toy("dump");
+    assert_share(folded, ";toy one_\\[j\\]$", 0.1);
+    assert_share(folded, ";toy two_\\[j\\]$", 0.5);
+}
+
+TEST(a_perf_map_names_generated_code)
+{
+    assert_share(profile_toy("map"), ";toy two_\\[j\\]$", 0.5);
+}
+
+TEST(undescribed_code_is_one_frame)
+{
+    assert_share(profile_toy("none"), ";\\[jit\\]_\\[j\\]$", 0.7);
+}
+
+TEST_LOOP(node_functions_have_names, 2)
+{
+    need_program("node");
+    write_file("hot.js",
+               "function hot() { let x = 0; for (let i = 0; i < 1e6; i++) x ^= i; return x }\n"
+               "while (process.cpuUsage().user < 300000) hot()\n");
+    const char *flag = _i ? "--perf-prof" : "--perf-basic-prof";
+    assert_share(profile_runtime(format("node %s hot.js", flag)), "hot [^;]*hot.js[^;]*_\\[j\\]",
+                 0.2);
+}
