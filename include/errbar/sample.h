@@ -55,8 +55,8 @@ bool sampler_follow_cgroup(struct sampler *sampler, const char *folder, GError *
 bool sampler_may_sample_cpus(GError **error);
 void sampler_stop(struct sampler *sampler);
 
-/* Adds the rings to an epoll set, with 0 as their data. */
-void sampler_watch(const struct sampler *sampler, int epoll_fd);
+/* Adds the rings to an epoll set, those made later too, with 0 as their data. */
+void sampler_watch(struct sampler *sampler, int epoll_fd);
 
 typedef void event_reader(void *context, const struct event *event);
 /* Hands over, in time order, every event that happened before the call. Returns that time. */

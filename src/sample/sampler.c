@@ -109,6 +109,13 @@ static size_t wanted_ring_size(const struct sampler *sampler)
     return size;
 }
 
+/* Edges only, since a ring whose threads are gone stays hung up. */
+static void watch_channel(const struct sampler *sampler, const struct channel *channel)
+{
+    epoll_ctl(sampler->epoll_fd, EPOLL_CTL_ADD, channel->fd,
+              &(struct epoll_event){.events = EPOLLIN | EPOLLET});
+}
+
 static void close_channels(struct sampler *sampler)
 {
     for (unsigned i = 0; i < sampler->channel_count; i++) {
@@ -170,7 +177,7 @@ struct sampler *sampler_create(const struct sampler_options *options, struct not
     g_mutex_init(&sampler->lock);
     sampler->notes = notes;
     sampler->grant.counter = options->counter;
-    sampler->thread_total_fd = -1;
+    sampler->epoll_fd = -1;
     sampler->event_fds = g_array_new(false, false, sizeof(int));
     g_array_set_clear_func(sampler->event_fds, (GDestroyNotify)fd_clear);
     sampler->grant.period = allowed_period(options, notes);
@@ -180,7 +187,7 @@ struct sampler *sampler_create(const struct sampler_options *options, struct not
     if (!cpus)
         return NULL;
     sampler->grant.cpus = cpus->len;
-    sampler->channels = g_new0(struct channel, cpus->len + 1);
+    sampler->channels = g_new0(struct channel, 2 * cpus->len);
     const size_t size = options->ring_size ? options->ring_size : wanted_ring_size(sampler);
     return map_rings(sampler, cpus, size, error) ? g_steal_pointer(&sampler) : NULL;
 }
@@ -190,7 +197,6 @@ void sampler_destroy(struct sampler *sampler)
     if (!sampler)
         return;
     g_array_unref(sampler->event_fds);
-    fd_clear(&sampler->thread_total_fd);
     close_channels(sampler);
     g_free(sampler->channels);
     g_mutex_clear(&sampler->lock);
@@ -223,25 +229,23 @@ int sampler_open_everywhere(struct sampler *sampler, struct perf_event_attr attr
 }
 
 /* Asks for each thread's CPU time as it ends, which is the only chance to learn it. The records
- * need a ring of their own, since they are written from any CPU, and that ring's owner must be
- * an event on the same task. The owner leaves at exec, because an event that is not inherited
- * slows every switch between the target's threads. Without all this, the time is still counted,
- * only under no name. */
+ * are written from whichever CPU the thread ends on, so they cannot share a ring with samples.
+ * Without them, the time is still counted, only under no name. */
 static void ask_for_thread_totals(struct sampler *sampler, pid_t pid)
 {
-    struct perf_event_attr owner = dummy_attr(), clock = dummy_attr();
-    owner.remove_on_exec = 1;
-    clock.config = PERF_COUNT_SW_TASK_CLOCK;
-    clock.inherit = clock.inherit_stat = clock.enable_on_exec = 1;
-    struct channel *channel = &sampler->channels[sampler->grant.cpus];
-    channel->fd = perf_open(&owner, pid, -1, 0);
-    if (channel->fd < 0 || !ring_map(&channel->ring, channel->fd, 2 * SMALLEST_RING)) {
-        fd_clear(&channel->fd);
-        return;
+    struct perf_event_attr attr = dummy_attr();
+    attr.config = PERF_COUNT_SW_TASK_CLOCK;
+    attr.inherit = attr.inherit_stat = attr.enable_on_exec = 1;
+    for (unsigned i = 0; i < sampler->grant.cpus; i++) {
+        struct channel *channel = &sampler->channels[sampler->channel_count];
+        channel->fd = perf_open(&attr, pid, sampler->channels[i].cpu, 0);
+        if (channel->fd < 0 || !ring_map(&channel->ring, channel->fd, SMALLEST_RING)) {
+            fd_clear(&channel->fd);
+            return;
+        }
+        sampler->channel_count++;
+        watch_channel(sampler, channel);
     }
-    sampler->channel_count++;
-    sampler->thread_total_fd = perf_open(&clock, pid, -1, 0);
-    ioctl(sampler->thread_total_fd, PERF_EVENT_IOC_SET_OUTPUT, channel->fd);
 }
 
 bool sampler_follow_launch(struct sampler *sampler, pid_t pid, GError **error)
@@ -288,9 +292,9 @@ void sampler_stop(struct sampler *sampler)
     g_mutex_unlock(&sampler->lock);
 }
 
-void sampler_watch(const struct sampler *sampler, int epoll_fd)
+void sampler_watch(struct sampler *sampler, int epoll_fd)
 {
-    for (unsigned i = 0; i < sampler->grant.cpus; i++)
-        epoll_ctl(epoll_fd, EPOLL_CTL_ADD, sampler->channels[i].fd,
-                  &(struct epoll_event){.events = EPOLLIN});
+    sampler->epoll_fd = epoll_fd;
+    for (unsigned i = 0; i < sampler->channel_count; i++)
+        watch_channel(sampler, &sampler->channels[i]);
 }

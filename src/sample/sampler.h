@@ -9,7 +9,7 @@
 
 struct channel {
     struct ring ring;
-    int fd; /* a dummy event that owns the ring */
+    int fd; /* the event that owns the ring */
     int cpu;
     GHashTable *source_of_thread; /* for telling a thread's duplicate events from its first */
     uint64_t throttled_since;
@@ -20,10 +20,10 @@ struct sampler {
     struct perf_event_attr attr;
     struct notes *notes;
 
-    /* One for each CPU, and then one that may carry the totals of threads that end. */
+    /* One for each CPU, and then perhaps as many that carry the totals of threads that end. */
     struct channel *channels;
     atomic_uint channel_count;
-    int thread_total_fd;
+    int epoll_fd; /* borrowed */
     atomic_bool may_have_duplicates;
 
     GMutex lock; /* over the next two */
