@@ -11,6 +11,7 @@ static const struct argp_option option_table[] = {
     {"cgroup", KEY_CGROUP, "PATH", 0, "Whatever runs in this cgroup", 0},
     {"all", 'a', NULL, 0, "The whole machine", 0},
     {.doc = "Sampling:", .group = 2},
+    {"mode", 'm', "MODE", 0, "cpu (default), wall, off, lock or alloc", 0},
     {"frequency", 'F', "HZ", 0, "Nominal samples a second for each thread (default 1000)", 0},
     {"period", KEY_PERIOD, "TIME|N", 0, "An exact period: a time, or with -e a count", 0},
     {"event", 'e', "EVENT", 0, "Sample cycles, cache-misses, page-faults, ... instead of time", 0},
@@ -119,6 +120,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         break;
     case 'a':
         options->machine = true;
+        break;
+    case 'm':
+        options->mode =
+            (enum profile_mode)parse_choice(state, "-m", text, profile_mode_names, MODE_COUNT);
         break;
     case 'F':
         options->rate_hz = parse_rate(state, text);
