@@ -207,16 +207,36 @@ static inline bool step(struct walk *walk, struct rule rule)
     return step_slowly(walk, rule);
 }
 
-static void walk_frames(struct walk *walk)
+/* Another CPU has just written the copy, and each step needs the word that the last one led to.
+ * Asking now for all the likely words lets those waits overlap. */
+static struct trail *prefetch_stack(const struct walk *walk)
 {
-    struct rule rule;
+    enum { LINE = 64, NEAR_LEAF = 2048, STACK_SPACING_BITS = 20 };
+    const struct stack *stack = &walk->stack;
+    struct trail *trail = &walk->unwinder->trails[hash_mix(stack->start >> STACK_SPACING_BITS) >> (64 - TRAIL_BITS)];
+    for (size_t offset = 0; offset < MIN(stack->size, NEAR_LEAF); offset += LINE)
+        __builtin_prefetch(stack->bytes + offset);
+    for (size_t i = 0; i < trail->length; i++) {
+        uint32_t offset = trail->slots[i] - (uint32_t)stack->start;
+        if (offset < stack->size)
+            __builtin_prefetch(stack->bytes + offset);
+    }
+    trail->length = 0;
+    return trail;
+}
+
+static void walk_frames(struct walk *walk) {
+struct trail *trail = prefetch_stack(walk);
+struct rule rule;
     while (walk_enter_frame(walk, &rule)) {
         if (!step(walk, rule)) {
             if (walk->end == UNWIND_DEEP || walk->end == UNWIND_UNREADABLE)
                 follow_chain(walk, rule);
             return;
         }
-        if (!walk_find_region(walk)) {
+        if (trail->length < TRAIL_LENGTH)
+trail->slots[trail->length++] = (uint32_t)(walk->registers.values[walk->arch->sp] - 1);
+if (!walk_find_region(walk)) {
             /* Some runtimes end a stack with a zero. Under a leaf, wrong CFI is more likely. */
             if (walk->registers.pc == 0 && walk->count > 1 && !walk->doubted)
                 walk_stop(walk, UNWIND_ROOT);

@@ -23,8 +23,15 @@ struct walk {
 struct jit_rules;
 struct libunwind;
 
-struct unwinder {
-    enum unwind_method method;
+/* Where an earlier walk on the same stack found its frames. The outer ones will be there again. */
+enum { TRAIL_BITS = 4, TRAIL_LENGTH = 126 };
+struct trail {
+    size_t length;
+    uint32_t slots[TRAIL_LENGTH]; /* the low half of each return address's address */
+};
+
+struct unwinder { enum unwind_method method;
+struct trail trails[1 << TRAIL_BITS];
     struct frame *frames;
     size_t capacity;
     struct jit_rules *jit_rules; /* made on first use, as is the next */

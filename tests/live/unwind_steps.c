@@ -185,6 +185,14 @@ TEST_LOOP(a_stack_that_is_cut_short_is_still_true, 4)
     step_through(&stepper, methods[_i], UINT_MAX);
 }
 
+TEST(generated_code_is_read_from_the_process)
+{
+    struct stepper stepper = {.tracee = tracee_start(fixture(
+                                  "generated", "gcc -O2 -Wl,-z,now unwind/generated.c -o $OUT"))};
+    tracee_run_to_entry(stepper.tracee);
+    step_through(&stepper, UNWIND_AUTO, UINT_MAX);
+}
+
 TEST(the_dynamic_loader_starts_at_a_root)
 {
     struct stepper stepper = {.tracee = tracee_start("/bin/true")};

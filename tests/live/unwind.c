@@ -1,0 +1,122 @@
+/* Stacks from the kernel's samples to folded output, however the program was built. */
+#include "support/test.h"
+
+#include <errbar/arch.h>
+
+/* Anything, as long as it starts at a root. */
+#define WHOLE "^chain;(?!\\[truncated\\])(?:[^;]+;)*"
+#define CUT "^chain;\\[truncated\\];"
+
+static char *build(const char *compiler)
+{
+    need_sampling();
+    if (strstr(compiler, "-m32") && !arch_host_compat())
+        skip("this machine has no 32-bit x86");
+    return fixture("chain", "%s -pthread unwind/chain.c -o $OUT", compiler);
+}
+
+static char *profile(const char *options, const char *program, const char *arguments)
+{
+    return run_ok("errbar -q -F 2000 --no-inline %s -- %s %s", options, program, arguments);
+}
+
+/* Every sample in `inner` has this stack. */
+static void assert_callers(const char *folded, const char *pattern)
+{
+    long all = folded_count(folded, "[;.]inner$");
+    ck_assert_msg(all >= 10 && folded_count(folded, format("%sinner$", pattern)) == all,
+                  "not all %s in:\n%.3000s", pattern, folded);
+}
+
+static const char *const compilers[] = {
+    "gcc -O2",
+    "gcc -O0 -no-pie -fuse-ld=gold -gdwarf-4",
+    "gcc -O2 -fno-omit-frame-pointer -fuse-ld=lld -gdwarf-5",
+    "gcc -O2 -no-pie -fuse-ld=mold",
+    "gcc -O2 -static",
+    "gcc -O2 -static-pie -fuse-ld=lld",
+    "gcc -O2 -Wl,--no-eh-frame-hdr",
+    "gcc -O2 -g -gz -fno-asynchronous-unwind-tables -fno-unwind-tables",
+    "gcc -O2 -fno-asynchronous-unwind-tables -fno-unwind-tables",
+    "gcc -O2 -m32",
+    "gcc -O0 -m32 -static",
+    "clang -O2 -fuse-ld=mold",
+    "clang -O0 -no-pie -fuse-ld=lld",
+    "clang -O2 -gdwarf-4 -fno-asynchronous-unwind-tables -fno-unwind-tables -fuse-ld=gold",
+    "clang -O2 -m32 -fno-omit-frame-pointer",
+};
+
+TEST_LOOP(every_build_gives_the_same_stack, G_N_ELEMENTS(compilers))
+{
+    char *folded = profile("", build(compilers[_i]), "");
+    assert_callers(folded, "^chain;_start;(?:[^;]+;){1,2}main;outer;");
+}
+
+TEST_LOOP(so_does_a_shared_library_from_every_linker, 4)
+{
+    need_sampling();
+    const char *linker = (const char *[]){"bfd", "gold", "lld", "mold"}[_i];
+    char *program = fixture(
+        "chain",
+        "gcc -O2 -fPIC -shared -fuse-ld=%s unwind/chain.c -o $OUT.so && gcc $OUT.so -o $OUT",
+        linker);
+    assert_callers(profile("", program, ""), "^chain;_start;(?:[^;]+;){1,2}main;outer;");
+}
+
+static const char *const libcs[] = {"gcc -O2", "gcc -O2 -m32", "musl-gcc -O2"};
+
+TEST_LOOP(threads_handlers_and_the_vdso_reach_a_root, G_N_ELEMENTS(libcs))
+{
+    if (g_str_has_prefix(libcs[_i], "musl"))
+        need_program("musl-gcc");
+    char *program = build(libcs[_i]);
+    assert_callers(profile("", program, "thread"),
+                   "^chain;(?!\\[truncated\\])(?:[^;]+;){2}thread;outer;");
+    assert_callers(profile("", program, "signal"), WHOLE "main;(?:[^;]+;){2,}handler;outer;");
+    char *folded = profile("", program, "clock");
+    ck_assert_msg(folded_count(folded, WHOLE "main;reads_clock;.*vdso") >= 5, "%s", folded);
+    ck_assert_msg(folded_count(folded, CUT ".*(reads_clock|vdso)") == 0, "%s", folded);
+}
+
+TEST_LOOP(other_stacks_end_where_they_begin, 2)
+{
+    char *program = build(libcs[_i]);
+    char *folded = profile("", program, "fiber");
+    assert_callers(folded, "^chain;(?!\\[truncated\\])[^;]+;fiber;outer;");
+    assert_lacks(folded, "decoy");
+    folded = profile("", program, "signal alternate");
+    assert_callers(folded, CUT "(?:[^;]+;)+handler;outer;");
+    assert_lacks(folded, "decoy");
+}
+
+TEST(deep_stacks_are_exact_or_marked)
+{
+    char *program = build("gcc -O2");
+    assert_callers(profile("", program, "recurse 500 16"), WHOLE "main;(?:recurse;){500}outer;");
+    assert_callers(profile("", program, "recurse 5000 200"), CUT "(?:recurse;)+outer;");
+    assert_callers(profile("", program, "recurse 1 131072"), CUT "(?:main;)?recurse;outer;");
+}
+
+TEST(frame_pointers_lead_past_the_end_of_the_copy)
+{
+    char *program = build("gcc -O2 -fno-omit-frame-pointer -fuse-ld=lld -gdwarf-5");
+    assert_callers(profile("", program, "recurse 20 131072"), ";main;(?:recurse;){20}outer;");
+}
+
+TEST_LOOP(each_method_finds_the_chain, 3)
+{
+    const char *method = (const char *[]){"dwarf", "fp", "libunwind"}[_i];
+    char *program = build("gcc -O2 -fno-omit-frame-pointer -fuse-ld=lld -gdwarf-5");
+    char *folded = profile(format("--unwind %s", method), program, "");
+    assert_callers(folded, g_str_equal(method, "fp") ? ";main;outer;" : WHOLE "main;outer;");
+}
+
+TEST(goroutines_have_a_root)
+{
+    need_sampling();
+    need_program("go");
+    char *program =
+        fixture("chain", "GOCACHE=${GOCACHE:-$OUT.cache} go build -o $OUT unwind/chain.go");
+    assert_callers(profile("", program, ""),
+                   "^chain;runtime.goexit[^;]*;runtime.main;main.main;main.outer;main.");
+}
