@@ -29,6 +29,9 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat);
 bool proc_stat(pid_t pid, struct proc_stat *stat);
 bool proc_thread_name(pid_t pid, pid_t tid, char name[TASK_NAME_SIZE]);
 
+/* Whether all the bytes could be copied. It needs the permission to attach with ptrace. */
+bool proc_read_memory(pid_t tid, uint64_t address, void *bytes, size_t size);
+
 /* Arrays of pid_t; empty if the process is gone. */
 GArray *proc_threads(pid_t pid);
 GArray *proc_processes(void);

@@ -5,6 +5,7 @@
 #include <errbar/arch.h>
 
 #include <libelf.h>
+#include <sys/types.h>
 
 /* The unwind rules of one ELF file, decoded on demand and shared by every process that maps it. */
 struct unwind_table;
@@ -27,7 +28,7 @@ struct code_region {
 typedef const struct code_region *code_lookup(void *space, uint64_t address);
 
 /* Copies JIT code out of the running process. Returns whether all of it could be read. */
-typedef bool code_reader(void *space, uint64_t address, void *bytes, size_t size);
+typedef bool code_reader(pid_t pid, uint64_t address, void *bytes, size_t size);
 
 struct frame {
     struct module *module; /* NULL outside all known code */
@@ -45,8 +46,9 @@ struct unwind_input {
     const uint64_t *chain; /* the kernel's own frame-pointer walk: pc, then return addresses */
     size_t chain_length;
     code_lookup *lookup;
-    code_reader *read_code; /* may be NULL: fewer stacks through JIT code are then whole */
     void *space;
+    code_reader *read_code; /* may be NULL: fewer stacks through JIT code are then whole */
+    pid_t pid;
     uint64_t space_version; /* differs between address spaces, and after any change to one */
     bool may_block;         /* slow work, such as first reading a table, is allowed */
 };

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 /* g_file_get_contents would lose errno, which tells a process that is gone from one that is
@@ -104,4 +105,10 @@ GArray *proc_online_cpus(GError **error)
     if (!cpus)
         fail_errno(error, text ? EINVAL : errno, "cannot read %s (is /sys mounted?)", path);
     return cpus;
+}
+
+bool proc_read_memory(pid_t tid, uint64_t address, void *bytes, size_t size)
+{
+    const struct iovec here = {bytes, size}, there = {GSIZE_TO_POINTER(address), size};
+    return process_vm_readv(tid, &here, 1, &there, 1, 0) == (ssize_t)size;
 }

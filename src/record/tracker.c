@@ -86,6 +86,8 @@ static struct unwind_result walk_user_stack(struct tracker *tracker, const struc
                                        .chain_length = sample->user_depth,
                                        .lookup = target_find_code,
                                        .space = task->space,
+                                       .read_code = proc_read_memory,
+                                       .pid = task->names.tid,
                                        .space_version = task->space_version,
                                        .may_block = may_block};
     const struct unwind_result walk = unwinder_walk(tracker->unwinder, &input);

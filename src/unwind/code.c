@@ -23,7 +23,7 @@ void code_init_process(struct code *code, const struct unwind_input *input)
 static bool fill_window(struct code *code, uint64_t address, size_t size)
 {
     const struct unwind_input *input = code->input;
-    bool read = !code->unreadable && input->read_code(input->space, address, code->buffer, size);
+    bool read = !code->unreadable && input->read_code(input->pid, address, code->buffer, size);
     code->window = (struct span){address, read ? address + size : address};
     return read;
 }

@@ -67,11 +67,11 @@ static void read_sections(struct unwind_table *table)
         } else if (g_str_equal(name, ".debug_frame") || g_str_equal(name, ".zdebug_frame")) {
             table->debug_frame_unread = true;
         } else if (g_str_equal(name, ".eh_frame") && span.start < table->eh_frame_hdr.start) {
-/* In this order, which is gold's, libdw misses the search table and indexes the whole
- * section. Without the section's name it goes by the program headers, and finds it. */
-header.sh_name = 0;
-gelf_update_shdr(section, &header);
-} else if (g_str_has_prefix(name, ".debug_") || g_str_has_prefix(name, ".zdebug_")) {
+            /* In this order, which is gold's, libdw misses the search table and indexes the whole
+             * section. Without the section's name it goes by the program headers, and finds it. */
+            header.sh_name = 0;
+            gelf_update_shdr(section, &header);
+        } else if (g_str_has_prefix(name, ".debug_") || g_str_has_prefix(name, ".zdebug_")) {
             /* libdw would decompress it. */
             header.sh_type = SHT_NOBITS;
             gelf_update_shdr(section, &header);

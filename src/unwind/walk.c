@@ -213,7 +213,8 @@ static struct trail *prefetch_stack(const struct walk *walk)
 {
     enum { LINE = 64, NEAR_LEAF = 2048, STACK_SPACING_BITS = 20 };
     const struct stack *stack = &walk->stack;
-    struct trail *trail = &walk->unwinder->trails[hash_mix(stack->start >> STACK_SPACING_BITS) >> (64 - TRAIL_BITS)];
+    struct trail *trail =
+        &walk->unwinder->trails[hash_mix(stack->start >> STACK_SPACING_BITS) >> (64 - TRAIL_BITS)];
     for (size_t offset = 0; offset < MIN(stack->size, NEAR_LEAF); offset += LINE)
         __builtin_prefetch(stack->bytes + offset);
     for (size_t i = 0; i < trail->length; i++) {
@@ -225,9 +226,10 @@ static struct trail *prefetch_stack(const struct walk *walk)
     return trail;
 }
 
-static void walk_frames(struct walk *walk) {
-struct trail *trail = prefetch_stack(walk);
-struct rule rule;
+static void walk_frames(struct walk *walk)
+{
+    struct trail *trail = prefetch_stack(walk);
+    struct rule rule;
     while (walk_enter_frame(walk, &rule)) {
         if (!step(walk, rule)) {
             if (walk->end == UNWIND_DEEP || walk->end == UNWIND_UNREADABLE)
@@ -235,8 +237,8 @@ struct rule rule;
             return;
         }
         if (trail->length < TRAIL_LENGTH)
-trail->slots[trail->length++] = (uint32_t)(walk->registers.values[walk->arch->sp] - 1);
-if (!walk_find_region(walk)) {
+            trail->slots[trail->length++] = (uint32_t)(walk->registers.values[walk->arch->sp] - 1);
+        if (!walk_find_region(walk)) {
             /* Some runtimes end a stack with a zero. Under a leaf, wrong CFI is more likely. */
             if (walk->registers.pc == 0 && walk->count > 1 && !walk->doubted)
                 walk_stop(walk, UNWIND_ROOT);

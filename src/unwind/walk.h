@@ -30,8 +30,9 @@ struct trail {
     uint32_t slots[TRAIL_LENGTH]; /* the low half of each return address's address */
 };
 
-struct unwinder { enum unwind_method method;
-struct trail trails[1 << TRAIL_BITS];
+struct unwinder {
+    enum unwind_method method;
+    struct trail trails[1 << TRAIL_BITS];
     struct frame *frames;
     size_t capacity;
     struct jit_rules *jit_rules; /* made on first use, as is the next */

@@ -74,8 +74,11 @@ TEST_LOOP(threads_handlers_and_the_vdso_reach_a_root, G_N_ELEMENTS(libcs))
                    "^chain;(?!\\[truncated\\])(?:[^;]+;){2}thread;outer;");
     assert_callers(profile("", program, "signal"), WHOLE "main;(?:[^;]+;){2,}handler;outer;");
     char *folded = profile("", program, "clock");
-    ck_assert_msg(folded_count(folded, WHOLE "main;reads_clock;.*vdso") >= 5, "%s", folded);
-    ck_assert_msg(folded_count(folded, CUT ".*(reads_clock|vdso)") == 0, "%s", folded);
+    ck_assert_msg(
+        folded_count(folded, WHOLE "main;reads_clock;clock_gettime;[^;]*(vdso|clock_gettime)") >= 5,
+        "%s", folded);
+    ck_assert_msg(folded_count(folded, CUT ".*(reads_clock|vdso|clock_gettime)") == 0, "%s",
+                  folded);
 }
 
 TEST_LOOP(other_stacks_end_where_they_begin, 2)

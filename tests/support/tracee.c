@@ -2,6 +2,8 @@
 
 #include "test.h"
 
+#include <errbar/proc.h>
+
 #include <elf.h>
 #include <fcntl.h>
 #include <gelf.h>
@@ -217,11 +219,6 @@ static const struct code_region *lookup(void *space, uint64_t address)
     return NULL;
 }
 
-static bool read_code(void *space, uint64_t address, void *bytes, size_t size)
-{
-    return read_memory(space, address, bytes, size) == size;
-}
-
 struct unwind_input tracee_sample(struct tracee *tracee)
 {
     if (!lookup(tracee, tracee->registers.pc))
@@ -234,7 +231,8 @@ struct unwind_input tracee_sample(struct tracee *tracee)
                                  .stack_size = size,
                                  .copy_full = size == sizeof tracee->stack,
                                  .lookup = lookup,
-                                 .read_code = read_code,
+                                 .read_code = proc_read_memory,
+                                 .pid = tracee->pid,
                                  .space = tracee,
                                  .space_version = tracee->version,
                                  .may_block = true};
