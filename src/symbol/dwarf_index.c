@@ -6,7 +6,7 @@
 #include "die_walk.h"
 #include "dwarf_open.h"
 #include "line_table.h"
-#include "ranges.h"
+#include "unit_map.h"
 
 #include <dwarf.h>
 
@@ -28,12 +28,7 @@ struct dwarf_index {
     struct dwarf_files files;
     struct line_sections lines;
     struct die_names *names;
-    struct ranges unit_ranges; /* values index unit_offsets */
-    struct {
-        Dwarf_Off *rows;
-        uint32_t count, capacity;
-    } unit_offsets;
-    bool all_units_listed;
+    struct unit_map unit_map;
     GHashTable *units;  /* by offset */
     GHashTable *scopes; /* by the entry's address */
 };
@@ -49,56 +44,6 @@ static void unit_destroy(void *opaque)
     struct unit *unit = opaque;
     g_clear_pointer(&unit->lines, line_table_destroy);
     scope_destroy(unit);
-}
-
-/* Linkers leave the ranges of discarded functions at or near address 0. */
-static void add_die_ranges(const struct dwarf_index *index, struct ranges *ranges, Dwarf_Die *die,
-                           uint32_t value)
-{
-    Dwarf_Addr base, start, end;
-    for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;)
-        if (start >= index->lines.code_start && end > start)
-            ranges_add(ranges, start, end - start, value);
-}
-
-static void list_units_in_aranges(struct dwarf_index *index)
-{
-    Dwarf_Aranges *aranges;
-    size_t count = 0;
-    if (dwarf_getaranges(index->files.main.dwarf, &aranges, &count) != 0)
-        return;
-    for (size_t i = 0; i < count; i++) {
-        Dwarf_Addr start;
-        Dwarf_Word size;
-        Dwarf_Off offset;
-        dwarf_getarangeinfo(dwarf_onearange(aranges, i), &start, &size, &offset);
-        if (start < index->lines.code_start)
-            continue;
-        ranges_add(&index->unit_ranges, start, size, index->unit_offsets.count);
-        TABLE_APPEND(index->unit_offsets, offset);
-    }
-    ranges_sort(&index->unit_ranges);
-}
-
-/* clang leaves its units out of .debug_aranges. */
-static void list_other_units(struct dwarf_index *index)
-{
-    index->all_units_listed = true;
-    g_autoptr(GHashTable) listed = g_hash_table_new(NULL, NULL);
-    for (uint32_t i = 0; i < index->unit_offsets.count; i++)
-        g_hash_table_add(listed, GSIZE_TO_POINTER(index->unit_offsets.rows[i]));
-    Dwarf *dwarf = index->files.main.dwarf;
-    size_t header;
-    for (Dwarf_Off at = 0, next; !dwarf_nextcu(dwarf, at, &next, &header, NULL, NULL, NULL);
-         at = next) {
-        Dwarf_Die die;
-        if (g_hash_table_contains(listed, GSIZE_TO_POINTER(at + header)) ||
-            !dwarf_offdie(dwarf, at + header, &die))
-            continue;
-        add_die_ranges(index, &index->unit_ranges, &die, index->unit_offsets.count);
-        TABLE_APPEND(index->unit_offsets, at + header);
-    }
-    ranges_sort(&index->unit_ranges);
 }
 
 static struct cursor bytes_of(Elf *elf, const char *name)
@@ -134,7 +79,8 @@ struct dwarf_index *dwarf_index_create(struct debug_search *search, const struct
     for (struct section section = {0}; section_next(debug->names_elf, &section);)
         if (section_is_code(&section))
             index->lines.code_start = MIN(index->lines.code_start, section.header.sh_addr);
-    list_units_in_aranges(index);
+    unit_map_init(&index->unit_map, files.main.dwarf, bytes_of(files.main.elf, ".debug_aranges"),
+                  index->lines.code_start);
     return index;
 }
 
@@ -142,8 +88,7 @@ void dwarf_index_destroy(struct dwarf_index *index)
 {
     g_hash_table_unref(index->scopes);
     g_hash_table_unref(index->units);
-    g_free(index->unit_offsets.rows);
-    ranges_deinit(&index->unit_ranges);
+    unit_map_deinit(&index->unit_map);
     die_names_destroy(index->names);
     g_string_chunk_free(index->lines.paths);
     dwarf_files_close(&index->files);
@@ -159,7 +104,8 @@ static void add_child(const struct reading *reading, Dwarf_Die *die)
 {
     const ptrdiff_t offset = (char *)die->addr - (char *)reading->scope->die.addr;
     if (offset <= UINT32_MAX)
-        add_die_ranges(reading->index, &reading->scope->children, die, (uint32_t)offset);
+        add_die_ranges(&reading->scope->children, die, reading->index->lines.code_start,
+                       (uint32_t)offset);
 }
 
 static bool visit_everything(Dwarf_Die *die, void *reading)
@@ -195,7 +141,7 @@ static struct unit *read_unit(struct dwarf_index *index, Dwarf_Off offset)
     struct unit *unit = g_new0(struct unit, 1);
     Dwarf_Die die;
     unit->searched_types = true;
-    if (!dwarf_offdie(index->files.main.dwarf, offset, &die))
+    if (!unit_map_entry(&index->unit_map, offset, &die))
         return unit;
     if (!index->search->options->no_lines)
         unit->lines = line_table_create(&index->lines, &die);
@@ -212,14 +158,9 @@ static struct unit *read_unit(struct dwarf_index *index, Dwarf_Off offset)
 
 static struct unit *unit_at(struct dwarf_index *index, uint64_t address)
 {
-    const struct range *range = ranges_find(&index->unit_ranges, address);
-    if (!range && !index->all_units_listed) {
-        list_other_units(index);
-        range = ranges_find(&index->unit_ranges, address);
-    }
-    if (!range)
+    Dwarf_Off offset;
+    if (!unit_map_find(&index->unit_map, address, &offset))
         return NULL;
-    const Dwarf_Off offset = index->unit_offsets.rows[range->value];
     struct unit *unit = g_hash_table_lookup(index->units, GSIZE_TO_POINTER(offset));
     if (!unit) {
         unit = read_unit(index, offset);

@@ -1,6 +1,12 @@
 #include "ranges.h"
 
-enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS, FEW_ROWS = 64 };
+enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS, FEW_ROWS = 64, MOST_RESERVED = 1 << 20 };
+
+void ranges_reserve(struct ranges *ranges, size_t more)
+{
+    ranges->capacity = ranges->count + (uint32_t)MIN(more, MOST_RESERVED);
+    ranges->rows = g_renew(struct range, ranges->rows, ranges->capacity);
+}
 
 static void insertion_sort(struct range *rows, uint32_t count)
 {

@@ -25,6 +25,8 @@ static inline bool range_holds(const struct range *range, uint64_t address)
     return address - range->start < range->size;
 }
 
+/* Makes room for that many more rows at once, which spares copying as the table grows. */
+void ranges_reserve(struct ranges *ranges, size_t more);
 /* Orders by start; equal starts keep their order. Call it after adding and before searching. */
 void ranges_sort(struct ranges *ranges);
 /* The last row that starts at or before the address, or NULL. */

@@ -51,6 +51,7 @@ static void add_file(struct symtab *symtab, Elf *elf)
     const uint32_t source = symtab->source_count++;
     symtab->sources[source] = (struct symtab_source){elf, symbols, table.header.sh_link,
                                                      table.header.sh_type == SHT_DYNSYM};
+    ranges_reserve(&symtab->sized, symbols->d_size / sizeof(Elf32_Sym));
     GElf_Sym symbol;
     for (uint32_t i = 1; i <= INDEX_MASK && gelf_getsym(symbols, (int)i, &symbol); i++)
         add_symbol(symtab, elf, &symbol, source << INDEX_BITS | i);
