@@ -24,7 +24,7 @@ class App {
 
     this.flame = this.createFlame();
     this.table = new Table((id) =>
-      this.select(this.changes ? this.functionNamed(this.changes.rows[id].name) : id),
+      this.changes ? this.selectChange(this.changes.rows[id]) : this.select(id),
     );
     const slices = this.model.weightsBy("slice", () => true).length;
     this.timeline =
@@ -46,6 +46,7 @@ class App {
     const tooltip = new Tooltip(this.data.unit, this.changes);
     /** @type {Look} */
     const look = {
+      prefixes: commonPrefixes(this.model.functions),
       nameOf: (frame) => (frame.function === NO_FUNCTION ? "all" : this.model.functions[frame.function].name),
       isSelected: (frame) => frame.function === this.selected && this.selected !== NO_FUNCTION,
       toneOf: (frame) => {
@@ -123,6 +124,12 @@ class App {
     this.refreshSelection();
   }
 
+  /** @param {FunctionChange} change */
+  selectChange({ name, before, after }) {
+    if (!before || !after) this.setSide(after ? 1 : 0);
+    this.select(this.functionNamed(name));
+  }
+
   undo() {
     if (this.flame.isZoomed()) this.flame.zoomTo(this.flame.root);
     else if (this.pivot !== NO_FUNCTION) this.setGraph(false, NO_FUNCTION);
@@ -181,7 +188,10 @@ class App {
       const listed = model.functions[id].role === "function" ? model.functionCumulative : model.functionSelf;
       return tallyAt(listed, id).weight > 0 && (!this.query || this.matches[id]);
     });
-    this.table.show(functionColumns(model, this.palette, ids), ids);
+    // The sort keeps this order among equal rows.
+    const weights = model.functions.map((_, id) => tallyAt(model.functionCumulative, id).weight);
+    ids.sort((a, b) => weights[b] - weights[a]);
+    this.table.show(functionColumns(model, this.palette, ids, this.data.unit), ids);
   }
 
   refreshSelection() {
@@ -209,7 +219,8 @@ class App {
     return [
       {
         weights: model.weightsBy("slice", (i) => marked[node[i]]),
-        color: themeColor(this.query ? "match" : "accent"),
+        color: cssColor(this.query ? TONES.match : TONES.selected),
+        caption: this.query ? "matched" : this.selected === NO_FUNCTION ? "" : "in the selected function",
       },
       ...this.states.map((each) => ({
         weights: model.weightsBy("slice", (i) => state[i] === each && !marked[node[i]]),

@@ -52,13 +52,6 @@ class Changes {
   columns(unit) {
     const reach = this.rows.reduce((most, row) => Math.max(most, -row.lo, row.hi), Number.MIN_VALUE);
     const place = (/** @type {number} */ delta) => 0.5 + delta / reach / 2;
-    /** @param {string} title @param {"before"|"after"} side @returns {Column} */
-    const amount = (title, side) => ({
-      title,
-      className: "amount",
-      value: (id) => this.rows[id][side],
-      cell: (id) => element("td", {}, amountText(this.rows[id][side], unit)),
-    });
     /** @param {FunctionChange} row */
     const changeCell = (row) =>
       element(
@@ -82,8 +75,8 @@ class Changes {
         value: (id) => -id,
         cell: (id) => changeCell(this.rows[id]),
       },
-      amount("Before", "before"),
-      amount("After", "after"),
+      amountColumn("Before", (id) => this.rows[id].before, unit),
+      amountColumn("After", (id) => this.rows[id].after, unit),
     ];
   }
 }

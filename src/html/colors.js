@@ -18,10 +18,13 @@ const TONES = {
   jit: [92, 48],
   other: [28, 24],
   neutral: [220, 10, -6],
-  match: [300, 62, 2],
+  match: [300, 66, 6],
+  selected: [218, 75, 10],
   worse: [6, 88, 8],
   better: [208, 85, 8],
 };
+/** These must stand out even in a faint frame. */
+const SIGNAL_TONES = [TONES.match, TONES.worse, TONES.better];
 /** @type {Tone[]} In the order of enum thread_state. */
 const STATE_TONES = [
   [32, 90],
@@ -35,6 +38,9 @@ const STATE_TONES = [
   [28, 14, 8],
 ];
 
+/** A module gets a hue of its own only if one of its functions has this cumulative share. */
+const LEAST_FOR_HUE = 0.005;
+
 class Palette {
   /** @param {Model} model with no filter applied @param {string[]} states */
   constructor(model, states) {
@@ -42,11 +48,17 @@ class Palette {
     this.states = states;
     /** @type {Map<string, number>} */
     const weights = new Map();
+    const visible = new Set();
     model.functions.forEach(({ module, role, kind }, id) => {
+      if (tallyAt(model.functionCumulative, id).weight >= LEAST_FOR_HUE * model.total.weight)
+        visible.add(module);
       if (role === "function" && kind === "native")
         weights.set(module, (weights.get(module) || 0) + tallyAt(model.functionSelf, id).weight);
     });
-    const busiest = [...weights].sort((a, b) => b[1] - a[1]).slice(0, MODULE_TONES.length);
+    const busiest = [...weights]
+      .filter(([module]) => visible.has(module))
+      .sort((a, b) => b[1] - a[1])
+      .slice(0, MODULE_TONES.length);
     this.modules = new Map(busiest.map(([module], rank) => [module, MODULE_TONES[rank]]));
   }
 
@@ -73,7 +85,7 @@ const isDark = () => document.documentElement.classList.contains("dark");
 /** @param {Tone} tone @param {number} shade a few points of lightness, to tell neighbours apart */
 function cssColor([hue, saturation, emphasis = 0], shade = 0) {
   return isDark()
-    ? `hsl(${hue} ${saturation * 0.66}% ${32 + emphasis + shade}%)`
+    ? `hsl(${hue} ${saturation * 0.7}% ${36 + emphasis + shade}%)`
     : `hsl(${hue} ${saturation}% ${77 - emphasis + shade}%)`;
 }
 

@@ -26,9 +26,12 @@ function threadChoices(model) {
   /** @type {Map<string, {members: Set<number>, weight: number}>} */
   const groups = new Map();
   const weights = model.weightsBy("task", () => true);
+  const hasThreads = model.data.tasks.some(({ tid }) => tid > 0);
   model.data.tasks.forEach(({ process, thread, tid }, task) => {
+    // Unsampled time may be known only for a process.
+    if (!weights[task] || (hasThreads && !tid)) return;
     const name = thread || process || "unnamed";
-    for (const label of weights[task] ? [`${name}, all threads`, tid > 0 ? `${name} (${tid})` : name] : []) {
+    for (const label of [`${name}, all threads`, tid > 0 ? `${name} (${tid})` : name]) {
       const group = groups.get(label) || { members: new Set(), weight: 0 };
       groups.set(label, { members: group.members.add(task), weight: group.weight + weights[task] });
     }

@@ -49,10 +49,17 @@ function shareCell(part, whole, fullScale) {
   return cell;
 }
 
-/** @param {string} name @param {string} color */
+/**
+ * A name that does not fit loses its middle, since its end tells it from others.
+ * @param {string} name @param {string} color
+ */
 function nameCell(name, color) {
   const [, plain = name] = spellings(name);
-  return element("td", { title: name }, swatch(color), name.length > 28 ? plain : name);
+  const characters = [...(name.length > 24 ? plain : name)];
+  const parts = [characters.slice(0, -10), characters.slice(-10)].map((part) =>
+    element("span", {}, part.join("")),
+  );
+  return element("td", { title: name }, element("div", { className: "name" }, swatch(color), ...parts));
 }
 
 /**

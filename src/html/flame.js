@@ -1,7 +1,7 @@
 // The flame graph: which frames are on the screen, and moving about in them.
 "use strict";
 
-const LEAST_WIDTH = 1;
+const LEAST_WIDTH = 0.5;
 const ZOOM_MS = 160;
 const CALLERS_IN_VIEW = 3;
 

@@ -20,7 +20,7 @@ function diffHeading({ total, common, functions, betweenRuns, perOperation }, un
   const sentences = [
     `${changed || "None"} of ${plural(functions.length, "function")} changed by more than the noise.`,
     common.significant && `A change of ${changeText(common)} in everything at once is left out.`,
-    !betweenRuns && "The variation between runs is not known, only the sampling noise.",
+    !betweenRuns && "Only the sampling noise is known, not the variation between runs.",
   ];
   const change = perOperation ? "Change per operation" : "Change";
   return {

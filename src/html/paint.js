@@ -16,6 +16,7 @@ const PADDING = 5;
  * @typedef {object} Look
  * @property {(frame: Frame) => Tone} toneOf
  * @property {(frame: Frame) => string} nameOf
+ * @property {Set<string>} prefixes that a narrow frame may leave out
  * @property {(frame: Frame) => boolean} isSelected
  */
 
@@ -39,8 +40,9 @@ class Painter {
       const seen = Math.round(Math.min(box.x + box.width, width)) - left;
       const noise = box.frame.tally.hits < NOISE_HITS;
       const shade = ((Math.imul(box.frame.function, 0x9e3779b1) >>> 29) - 3.5) * 0.9;
-      context.globalAlpha = box.rest ? 0.5 : noise ? 0.38 : 1;
-      context.fillStyle = box.rest ? line : cssColor(this.look.toneOf(box.frame), shade);
+      const tone = this.look.toneOf(box.frame);
+      context.globalAlpha = box.rest ? 0.5 : !noise ? 1 : SIGNAL_TONES.includes(tone) ? 0.75 : 0.4;
+      context.fillStyle = box.rest ? line : cssColor(tone, shade);
       context.fillRect(left, box.y, seen > 2 ? seen - 1 : seen, ROW_HEIGHT - 1);
       if (box.rest) continue;
       if (seen > 24) wide.push({ box, left, seen, noise });
@@ -87,9 +89,12 @@ class Painter {
 
   /** @param {CanvasRenderingContext2D} context @param {string} font @param {string} name */
   spellingsOf(context, font, name) {
-    const choices =
-      this.measured.get(font + name) ||
-      spellings(name).map((text) => ({ text, width: context.measureText(text).width }));
+    const known = this.measured.get(font + name);
+    if (known) return known;
+    const texts = spellings(name);
+    if (texts.length === 1 && this.look.prefixes.has(firstWord(name)))
+      texts.push(`…${name.slice(firstWord(name).length)}`);
+    const choices = texts.map((text) => ({ text, width: context.measureText(text).width }));
     this.measured.set(font + name, choices);
     return choices;
   }
@@ -99,7 +104,7 @@ class Painter {
 function cutToFit(context, { text, width }, room) {
   const characters = [...text].slice(0, Math.floor((text.length * room) / width));
   while (characters.length && context.measureText(`${characters.join("")}…`).width > room) characters.pop();
-  return characters.length > 1 ? `${characters.join("")}…` : "";
+  return characters.length > 2 ? `${characters.join("")}…` : "";
 }
 
 /**

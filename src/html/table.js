@@ -73,8 +73,16 @@ class Table {
   }
 }
 
-/** @param {Model} model @param {Palette} palette @param {number[]} ids @returns {Column[]} */
-function functionColumns(model, palette, ids) {
+/** @param {string} title @param {(id: number) => number} value @param {string} unit @returns {Column} */
+function amountColumn(title, value, unit) {
+  return { title, className: "amount", value, cell: (id) => element("td", {}, amountText(value(id), unit)) };
+}
+
+/**
+ * @param {Model} model @param {Palette} palette @param {number[]} ids @param {string} unit
+ * @returns {Column[]}
+ */
+function functionColumns(model, palette, ids, unit) {
   /** @param {string} title @param {Float64Array} table @returns {Column} */
   const shares = (title, table) => {
     const value = (/** @type {number} */ id) => tallyAt(table, id).weight;
@@ -95,6 +103,9 @@ function functionColumns(model, palette, ids) {
       cell: (id) => nameCell(model.functions[id].name, cssColor(palette.toneOf(id))),
     },
     shares("Self", model.functionSelf),
+    ...(unit === "bytes"
+      ? [amountColumn("Bytes", (id) => tallyAt(model.functionSelf, id).weight, unit)]
+      : []),
     shares("Cumulative", model.functionCumulative),
   ];
 }

@@ -31,7 +31,7 @@ const UNITS = new Map([
 /** @param {number} weight @param {string} unit */
 function amountText(weight, unit) {
   const step = (UNITS.get(unit) || []).find(([size]) => weight >= size);
-  if (!step) return countText(weight);
+  if (!step) return weight < 10 ? String(Number(weight.toPrecision(2))) : countText(weight);
   const value = weight / step[0];
   return `${value >= 100 || step[0] === 1 ? countText(value) : value.toPrecision(3)} ${step[1]}`;
 }
@@ -76,9 +76,27 @@ function withoutArguments(name) {
  * @param {string} name
  */
 function spellings(name) {
+  const unnamed = /^(.+?)(?:\.so[.\d]*)?(\+0x[\da-f]+)$/.exec(name);
+  if (unnamed) return [name, unnamed[1] + unnamed[2], unnamed[2]];
   const plain = name.includes("::") ? withoutArguments(name) : name.replace(/^[\w.-]+\/(\S*\/)?/, "");
   const scopes = plain.split("::");
   return [...new Set([name, plain, scopes.slice(-2).join("::"), scopes[scopes.length - 1]])];
+}
+
+const firstWord = (/** @type {string} */ name) =>
+  (/^_*[A-Z]?[a-z][a-z\d]*(?:[_.]+|(?=[A-Z]))/.exec(name) || [""])[0];
+
+/**
+ * First words that many names share, as those of a C library do, and so tell little.
+ * @param {{name: string}[]} functions
+ */
+function commonPrefixes(functions) {
+  /** @type {Map<string, number>} */
+  const counts = new Map();
+  for (const word of functions.map(({ name }) => firstWord(name)))
+    counts.set(word, (counts.get(word) || 0) + 1);
+  const least = Math.max(8, functions.length / 50);
+  return new Set([...counts].filter(([word, count]) => word && count >= least).map(([word]) => word));
 }
 
 /**

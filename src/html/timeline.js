@@ -3,7 +3,7 @@
 
 const AXIS_HEIGHT = 16;
 
-/** @typedef {{weights: Float64Array, color: string}} Layer */
+/** @typedef {{weights: Float64Array, color: string, caption?: string}} Layer */
 
 class Timeline {
   /**
@@ -65,11 +65,18 @@ class Timeline {
     const step = decade * ([1, 2, 5].find((times) => times * decade >= 90 * nsPerPixel) || 10);
     context.font = FIGURE_FONT;
     context.fillStyle = themeColor("muted");
-    for (let tick = 0; (tick * step) / nsPerPixel < width - 44; tick++) {
+    const marked = this.layers.find(({ caption }) => caption);
+    const caption = (marked && marked.caption) || "drag to select";
+    const end = width - context.measureText(caption).width;
+    context.fillText(caption, end, y + 9);
+    for (let tick = 0; (tick * step) / nsPerPixel < end - 64; tick++) {
       const x = Math.round((tick * step) / nsPerPixel);
       context.fillRect(x, y + 1, 1, 5);
       context.fillText(secondsText(tick * step), x + 4, y + 9);
     }
+    if (!marked) return;
+    context.fillStyle = marked.color;
+    context.fillRect(end - 12, y + 5, 8, 8);
   }
 
   /** @param {number} slice @param {boolean} extend */
