@@ -121,6 +121,19 @@ static void write_mapping(struct writer *writer, uint32_t id)
     WRITE_ROW(writer, mappings, &row);
 }
 
+/* Other tools take the first mapping for the program's. */
+static void write_mappings(struct writer *writer)
+{
+    const struct profile_module *modules = writer->profile->modules.rows;
+    const uint32_t count = writer->profile->modules.count;
+    uint32_t program = 0;
+    while (program < count &&
+           (*modules[program].path != '/' || strstr(modules[program].name, ".so")))
+        program++;
+    for (uint32_t i = 0; i < count; i++)
+        write_mapping(writer, (program + i) % count);
+}
+
 static void write_function(struct writer *writer, uint32_t id,
                            const struct profile_function *function)
 {
@@ -259,8 +272,7 @@ bool pprof_write(const struct profile *profile, FILE *file, GError **error)
         writer.label_keys[i] = string_id(&writer, label_keys[i]);
     write_heading(&writer);
     write_comments(&writer);
-    for (uint32_t i = 0; i < profile->modules.count; i++)
-        write_mapping(&writer, i);
+    write_mappings(&writer);
     for (uint32_t i = 0; i < profile->functions.count; i++)
         write_function(&writer, i, &profile->functions.rows[i]);
     for (uint32_t i = 0; i < profile->locations.count; i++)
