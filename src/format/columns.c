@@ -25,7 +25,7 @@ struct table {
     struct cells heading;
     unsigned widths[COLUMN_COUNT]; /* 0 for a column that is left out */
     unsigned name_width, module_width;
-    unsigned indent_step;
+    unsigned indent_step, most_indent;
     bool noise;
 };
 
@@ -92,11 +92,17 @@ static void choose_headings(struct table *table)
     }
 }
 
+/* A share stands close to its error. */
+static unsigned gap_after(size_t column)
+{
+    return column == COLUMN_SELF || column == COLUMN_TOTAL ? 1 : GAP;
+}
+
 static unsigned room_left(const struct table *table)
 {
     unsigned used = table->module_width ? table->module_width + GAP : 0;
     for (size_t column = 0; column < COLUMN_COUNT; column++)
-        used += table->widths[column] ? table->widths[column] + GAP : 0;
+        used += table->widths[column] ? table->widths[column] + gap_after(column) : 0;
     return table->options->width - MIN(used, table->options->width);
 }
 
@@ -107,7 +113,7 @@ static void fit_columns(struct table *table)
     const struct {
         unsigned *first, *second, room;
     } spare[] = {
-        {&widths[COLUMN_INTERVAL], NULL, 2 * ROOM_FOR_NAMES - 16},
+        {&widths[COLUMN_INTERVAL], NULL, ROOM_FOR_NAMES * 3 / 2},
         {&table->module_width, NULL, ROOM_FOR_NAMES},
         {&widths[COLUMN_SAMPLES], NULL, ROOM_FOR_NAMES},
         {&widths[second], &widths[second + 1], ROOM_FOR_NAMES / 2},
@@ -142,22 +148,25 @@ static void measure(struct table *table, const struct cells *cells)
                       WIDEST_MODULE);
         deepest = MAX(deepest, row->depth);
     }
+    const unsigned wanted = table->name_width;
     if (table->options->width)
         fit_columns(table);
     else if (table->options->brief)
         table->name_width = MIN(table->name_width, WIDEST_BRIEF_NAME);
-    table->indent_step = table->options->width && 4 * deepest > table->name_width ? 1 : 2;
+    const bool tight = table->options->width && table->name_width < wanted;
+    table->indent_step = tight && 4 * deepest > table->name_width ? 1 : 2;
+    table->most_indent =
+        tight ? table->name_width / (table->name_width < ROOM_FOR_NAMES ? 4 : 2) : DEEPEST_INDENT;
 }
 
 /* Where there is no room to indent further, the depth stands as a number. */
 static void append_indent(const struct table *table, unsigned depth, GString *line)
 {
-    const unsigned most = table->options->width ? table->name_width / 2 : DEEPEST_INDENT;
     const unsigned indent = depth * table->indent_step;
-    if (indent <= most)
+    if (indent <= table->most_indent)
         g_string_append_printf(line, "%*s", (int)indent, "");
     else
-        g_string_append_printf(line, "%*u ", (int)most, depth);
+        g_string_append_printf(line, "%*u ", (int)table->most_indent, depth);
 }
 
 static char **fit_names(const struct table *table)
@@ -213,7 +222,7 @@ static void write_line(const struct table *table, const struct cells *cells,
         pad(line, text_width(text), left ? 0 : table->widths[column]);
         g_string_append(line, text);
         pad(line, text_width(text), left ? table->widths[column] : 0);
-        pad(line, column == COLUMN_SELF || column == COLUMN_TOTAL, GAP);
+        pad(line, 0, gap_after(column));
     }
     const size_t start = line->len;
     append_indent(table, row->depth, line);

@@ -11,7 +11,7 @@ struct step {
     uint32_t node;
     bool descend;
     size_t prefix_size;
-    const char *parts[5]; /* name, bounds, suffix and separator; ends in NULL */
+    const char *parts[5]; /* name, bounds, suffix, and what follows for sorting; ends in NULL */
 };
 
 struct writer {
@@ -70,7 +70,7 @@ static void push_siblings(struct writer *writer, uint32_t first, size_t prefix_s
             folded_name(writer, node->function, node->self.weight && !*bounds && !*suffix);
         if (node->self.weight)
             TABLE_APPEND(writer->steps,
-                         (struct step){id, false, prefix_size, {name, bounds, suffix, " "}});
+                         (struct step){id, false, prefix_size, {name, bounds, suffix, " 0"}});
         if (node->first_child != NO_ID)
             TABLE_APPEND(writer->steps,
                          (struct step){id, true, prefix_size, {name, bounds, suffix, ";"}});

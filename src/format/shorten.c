@@ -98,7 +98,9 @@ static char *shorten(const char *name, unsigned width)
 
 static char *shorten_with_hint(const char *name, unsigned width, const char *hint)
 {
-    g_autofree char *rest = shorten(name, width - MIN(text_width(hint), width));
+    if (text_width(hint) >= width)
+        return shorten(name, width);
+    g_autofree char *rest = shorten(name, width - text_width(hint));
     return g_strconcat(rest, hint, NULL);
 }
 
