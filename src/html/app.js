@@ -51,8 +51,7 @@ class App {
       isSelected: (frame) => frame.function === this.selected && this.selected !== NO_FUNCTION,
       toneOf: (frame) => {
         if (this.query && this.matches[frame.function]) return TONES.match;
-        if (this.changes) return this.changes.toneOf(frame);
-        return this.query ? TONES.neutral : this.palette.toneOf(frame.function);
+        return this.query && !this.changes ? TONES.neutral : this.ownTone(frame);
       },
     };
     return new Flame(this.graph(), look, this.data.minShare, {
@@ -60,6 +59,11 @@ class App {
       point: (frame, x, y) => tooltip.show(frame, x, y),
       zoom: () => showViewControls(this),
     });
+  }
+
+  /** @param {Frame} frame */
+  ownTone(frame) {
+    return this.changes ? this.changes.toneOf(frame) : this.palette.toneOf(frame.function);
   }
 
   graph() {
@@ -98,7 +102,6 @@ class App {
   setSide(side) {
     const selected = this.model.functions[this.selected];
     this.model = this.models[side];
-    this.palette = new Palette(this.model, this.data.states);
     this.selected = selected ? this.functionNamed(selected.name) : NO_FUNCTION;
     this.setGraph(this.inverted, NO_FUNCTION);
     this.setQuery(this.query);

@@ -16,7 +16,7 @@ function neighbourSection(app, upward) {
         const first = byId("details").querySelector("tr");
         if (first) first.focus({ preventScroll: true });
       },
-      nameCell(model.functions[frame.function].name, cssColor(app.palette.toneOf(frame.function))),
+      nameCell(model.functions[frame.function].name, cssColor(app.ownTone(frame))),
       shareCell(frame.tally, model.total, fullScale),
     ),
   );

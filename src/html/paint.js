@@ -33,7 +33,7 @@ class Painter {
    * @param {number} width of the canvas @param {(frame: Frame) => boolean} hasCursor
    */
   paint(context, boxes, width, hasCursor) {
-    const [ink, line, accent] = ["ink", "line", "accent"].map(themeColor);
+    const [ink, line, muted] = ["ink", "line", "muted"].map(themeColor);
     const wide = [];
     for (const box of boxes) {
       const left = Math.round(Math.max(box.x, 0));
@@ -48,7 +48,7 @@ class Painter {
       if (seen > 24) wide.push({ box, left, seen, noise });
       if (!hasCursor(box.frame) && !this.look.isSelected(box.frame)) continue;
       context.globalAlpha = 1;
-      context.strokeStyle = hasCursor(box.frame) ? ink : accent;
+      context.strokeStyle = hasCursor(box.frame) ? ink : muted;
       context.lineWidth = 1.5;
       context.strokeRect(left + 0.75, box.y + 0.75, Math.max(seen - 2.5, 0.5), ROW_HEIGHT - 2.5);
     }

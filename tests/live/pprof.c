@@ -12,6 +12,21 @@ TEST_LOOP(saving_again_changes_no_report, MODE_COUNT)
         "for ending in txt json folded; do diff {first.pb.gz,plain.pb}.$ending >&2 || exit; done");
 }
 
+/* Two runs of a small C program. The file must never be written anew. */
+TEST(a_version_1_file_still_opens)
+{
+    run_ok("base64 -d $FIXTURES/version1.pb.gz.base64 >old.pb.gz");
+    const char *folded = run_ok("errbar report old.pb.gz --threads --lines");
+    assert_contains(folded, "demo;[unsampled] 2\n");
+    assert_contains(folded, "demo;demo;_start;__libc_start_main;__libc_start_call_main;"
+                            "main (demo.c:5);parse (demo.c:3);spin (demo.c:2)_[i] 66\n");
+    ck_assert_int_eq(folded_count(folded, "handle_softirqs_\\[k\\]"), 2);
+    json_object *report = json_parse(run_ok("errbar report old.pb.gz -f json"));
+    ck_assert_double_eq(json_number(report, "/runs"), 2);
+    ck_assert_double_eq(json_number(report, "/weight"), 83601309);
+    ck_assert_double_eq_tol(json_number(report, "/wall_s"), 0.221666039, 1e-9);
+}
+
 TEST(an_oversized_file_is_refused_in_little_memory)
 {
     run_ok(
