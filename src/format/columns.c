@@ -113,9 +113,10 @@ static void fit_columns(struct table *table)
     const struct {
         unsigned *first, *second, room;
     } spare[] = {
-        {&widths[COLUMN_INTERVAL], NULL, ROOM_FOR_NAMES * 3 / 2},
+        {&widths[COLUMN_INTERVAL], NULL,
+         table->layout->verbatim ? G_MAXUINT : ROOM_FOR_NAMES * 3 / 2},
         {&table->module_width, NULL, ROOM_FOR_NAMES},
-        {&widths[COLUMN_SAMPLES], NULL, ROOM_FOR_NAMES},
+        {&widths[COLUMN_SAMPLES], NULL, ROOM_FOR_NAMES * (table->layout->verbatim ? 2 : 1)},
         {&widths[second], &widths[second + 1], ROOM_FOR_NAMES / 2},
         {&widths[COLUMN_CALLS], NULL, ROOM_FOR_NAMES / 2},
         {&widths[COLUMN_WEIGHT], NULL, ROOM_FOR_NAMES / 2},

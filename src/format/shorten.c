@@ -84,8 +84,21 @@ static char *cut_middle(const char *name, unsigned width)
     return g_strdup_printf("%.*s" ELLIPSIS "%s", (int)text_fitting(name, room / 3), name, tail);
 }
 
-static char *shorten(const char *name, unsigned width)
+/* The symbolizer cuts the middle from a huge name and ends it in "#HASH". Its brackets no longer
+ * pair up, so all that lies between the outermost two goes. Gives NULL for any other name. */
+static char *collapse_cut_name(const char *name)
 {
+    const char *open = strchr(name, '<'), *cut = strstr(name, "...");
+    const char *close = strrchr(name, '>'), *hash = strrchr(name, '#');
+    if (!open || !cut || !close || !hash || open > cut || cut > close || close > hash)
+        return NULL;
+    return g_strdup_printf("%.*s<" ELLIPSIS "%.*s", (int)(open - name), name, (int)(hash - close), close);
+}
+
+static char *shorten(const char *whole, unsigned width)
+{
+    g_autofree char *collapsed = text_width(whole) > width ? collapse_cut_name(whole) : NULL;
+    const char *name = collapsed ?: whole;
     char *shorter = g_strdup(name);
     for (unsigned kept = DEEPEST_KEPT_NESTING + 1; text_width(shorter) > width; kept--) {
         g_autofree char *longer = shorter;

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { CONTEXT_LINES = 4, TAB_STOP = 8, MAX_SOURCE_SIZE = 64 << 20, LONGEST_LINE = 1000 };
+enum { CONTEXT_LINES = 4, TAB_STOP = 4, MAX_SOURCE_SIZE = 64 << 20, LONGEST_LINE = 1000 };
 
 struct source {
     char *text; /* NULL if the file was not found */

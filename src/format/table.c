@@ -3,11 +3,19 @@
 #include <errbar/html.h>
 #include <errbar/pprof.h>
 
+/* The samples in view, with their whole stacks: the shape of a view is for its reader to choose. */
 static bool write_saved_profile(const struct tree *tree,
                                 const struct format_options *options G_GNUC_UNUSED, FILE *file,
                                 GError **error)
 {
-    return pprof_write(tree->profile, file, error);
+    struct profile in_view = *tree->profile;
+    g_autofree struct profile_sample *kept = g_new(struct profile_sample, in_view.samples.count);
+    in_view.samples.rows = kept;
+    in_view.samples.count = 0;
+    for (uint32_t i = 0; i < tree->profile->samples.count; i++)
+        if (tree->leaf_of_sample[i] != NO_ID)
+            kept[in_view.samples.count++] = tree->profile->samples.rows[i];
+    return pprof_write(&in_view, file, error);
 }
 
 const struct format formats[] = {

@@ -64,7 +64,7 @@ TEST(the_verdict_reads_both_clocks)
         const char *clocks, *verdict;
     } cases[] = {
         {10000, 1000, 0, "10% of one core, 1% of the 8 allowed CPUs",
-         "mostly waiting; this profile explains only 10%"},
+         "mostly waiting; the profile explains 10% of elapsed time"},
         {8000, 7700, 0, "Elapsed 8.00 s, user 7.70 s, system 0 s: 96% of one core", "CPU-bound"},
         {1000, 4000, 0, "400% of one core, 50% of the 8 allowed CPUs", "parallel"},
         {2000, 1000, 900, "100% of the cgroup's quota of 0.5 CPUs",
@@ -163,6 +163,7 @@ TEST(long_names_fit_and_stay_distinct)
         "std::vector<std::pair<int, Pear>, std::allocator<std::pair<int, Pear> > >::push_back",
         "std::vector<std::pair<int, Pear>, my::allocator<std::pair<int, Pear> > >::push_back",
         "std::operator<< <std::char_traits<char>, std::allocator<char>, long>",
+        "std::map<std::pair<int, std::...char> > > >::find#513141075892",
         "一二三四五六七八九十一二三四五六七八九十甲一二三四五六七八九十一二三四五六七八九十",
         "一二三四五六七八九十一二三四五六七八九十乙一二三四五六七八九十一二三四五六七八九十",
     };
@@ -180,6 +181,7 @@ TEST(long_names_fit_and_stay_distinct)
         if (width == 36) {
             ck_assert_str_eq(shorter[0], "std::vector<…>::push_back {Apple}");
             ck_assert_str_eq(shorter[3], "std::operator<< <…>");
+            ck_assert_str_eq(shorter[4], "std::map<…>::find");
         }
     }
 }
@@ -210,7 +212,7 @@ TEST(source_lines_get_their_shares_and_stay_text)
     const struct view view = {.lines = true};
     const struct format_options options = {.source = "work"};
     assert_matches(report_of(profile, "text", &view, &options),
-                   "1  void work\\(void\\)\n +2  {\n75.00% ±4.3 .* 3 {10}spin\\(\\); /\\* \\?\\[2J "
+                   "1  void work\\(void\\)\n +2  {\n75.00% ±4.3 .* 3 {6}spin\\(\\); /\\* \\?\\[2J "
                    "\\*/\n +4  }\n");
     run_ok("mkdir moved && mv w.c moved && mkfifo w.c");
     assert_matches(report_of(profile, "text", &view, &options),
