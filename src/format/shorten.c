@@ -92,7 +92,8 @@ static char *collapse_cut_name(const char *name)
     const char *close = strrchr(name, '>'), *hash = strrchr(name, '#');
     if (!open || !cut || !close || !hash || open > cut || cut > close || close > hash)
         return NULL;
-    return g_strdup_printf("%.*s<" ELLIPSIS "%.*s", (int)(open - name), name, (int)(hash - close), close);
+    return g_strdup_printf("%.*s<" ELLIPSIS "%.*s", (int)(open - name), name, (int)(hash - close),
+                           close);
 }
 
 static char *shorten(const char *whole, unsigned width)

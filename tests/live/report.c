@@ -20,7 +20,8 @@ TEST(inputs_merge_whatever_their_format_and_endings_pick_the_output)
                         0.8);
     ck_assert_str_eq(run_ok("errbar report in - saved <in"), "main;a 2400\nmain;b 600\n");
     ck_assert_str_eq(run_ok("gunzip <saved | errbar report - --focus b --invert"), "b;main 200\n");
-    ck_assert_str_eq(run_ok("errbar report in --focus b --invert -f pprof | errbar report -"), "main;b 200\n");
+    ck_assert_str_eq(run_ok("errbar report in --focus b --invert -f pprof | errbar report -"),
+                     "main;b 200\n");
     assert_contains(run_ok("errbar report in -f tree -o any.name && cat any.name"), "its callees");
 }
 
