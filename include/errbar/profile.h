@@ -185,6 +185,8 @@ uint32_t profile_named_location(struct profile *profile, uint32_t function);
 
 /* A new run with every field UNKNOWN, which the caller fills in place. */
 uint32_t profile_add_run(struct profile *profile);
+/* Counts and times add up, and a setting is kept if both share it; the rest becomes UNKNOWN. */
+void profile_run_add(struct profile_run *sum, const struct profile_run *run);
 /* Adds to the row with that key, and returns the row's id. */
 uint32_t profile_add_sample(struct profile *profile, const struct profile_sample *sample);
 /* Hints, which make adding that row a little later cheaper in a very large profile. */

@@ -43,7 +43,7 @@ bool recorder_start(struct recorder *recorder, const struct scope *scope, int st
 void recorder_stop(struct recorder *recorder);
 
 /* Sends what is collected from now on to a new run of `profile`, which is borrowed until the
- * next call. Call it after each start and after each window. */
+ * next call. Call it after each start, and after a window unless the next is to extend its run. */
 void recorder_fill(struct recorder *recorder, struct profile *profile);
 
 enum recorder_state {

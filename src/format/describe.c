@@ -19,17 +19,6 @@ void remark(GArray *remarks, enum remark_topic topic, enum note_level level, con
     g_array_append_val(remarks, said);
 }
 
-static void add_known(int64_t *sum, int64_t more)
-{
-    if (*sum < 0 || more < 0 || __builtin_add_overflow(*sum, more, sum))
-        *sum = UNKNOWN;
-}
-
-static void keep_if_equal(int64_t *setting, int64_t other)
-{
-    *setting = *setting == other ? other : UNKNOWN;
-}
-
 static int64_t mean_period(const struct profile *profile)
 {
     struct tally all = {0};
@@ -45,27 +34,8 @@ struct profile_run combine_runs(const struct profile *profile)
     if (!profile->runs.count)
         return all;
     all = profile->runs.rows[0];
-    for (uint32_t i = 1; i < profile->runs.count; i++) {
-        const struct profile_run *run = &profile->runs.rows[i];
-        all.started_ns = MIN(all.started_ns, run->started_ns);
-        keep_if_equal(&all.period, run->period);
-        keep_if_equal(&all.slice_ns, run->slice_ns);
-        keep_if_equal(&all.allowed_cpus, run->allowed_cpus);
-        keep_if_equal(&all.quota_millicpus, run->quota_millicpus);
-        keep_if_equal(&all.kernel_sampled, run->kernel_sampled);
-        add_known(&all.wall_ns, run->wall_ns);
-        add_known(&all.user_ns, run->user_ns);
-        add_known(&all.system_ns, run->system_ns);
-        add_known(&all.quota_throttled_ns, run->quota_throttled_ns);
-        add_known(&all.cpu_stall_ns, run->cpu_stall_ns);
-        add_known(&all.io_stall_ns, run->io_stall_ns);
-        add_known(&all.memory_stall_ns, run->memory_stall_ns);
-        add_known(&all.lost, run->lost);
-        add_known(&all.throttled, run->throttled);
-        add_known(&all.tasks, run->tasks);
-        for (size_t cause = 0; cause < TRUNCATION_COUNT; cause++)
-            add_known(&all.truncated[cause], run->truncated[cause]);
-    }
+    for (uint32_t i = 1; i < profile->runs.count; i++)
+        profile_run_add(&all, &profile->runs.rows[i]);
     if (all.period == UNKNOWN && profile->runs.rows[0].period != UNKNOWN)
         all.period = mean_period(profile);
     return all;

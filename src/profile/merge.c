@@ -133,3 +133,36 @@ bool profile_merge(struct profile *into, const struct profile *from, GError **er
     merge_samples(&merge);
     return true;
 }
+
+static void add_known(int64_t *sum, int64_t more)
+{
+    if (*sum < 0 || more < 0 || __builtin_add_overflow(*sum, more, sum))
+        *sum = UNKNOWN;
+}
+
+static void keep_if_equal(int64_t *setting, int64_t other)
+{
+    *setting = *setting == other ? other : UNKNOWN;
+}
+
+void profile_run_add(struct profile_run *sum, const struct profile_run *run)
+{
+    sum->started_ns = MIN(sum->started_ns, run->started_ns);
+    keep_if_equal(&sum->period, run->period);
+    keep_if_equal(&sum->slice_ns, run->slice_ns);
+    keep_if_equal(&sum->allowed_cpus, run->allowed_cpus);
+    keep_if_equal(&sum->quota_millicpus, run->quota_millicpus);
+    keep_if_equal(&sum->kernel_sampled, run->kernel_sampled);
+    add_known(&sum->wall_ns, run->wall_ns);
+    add_known(&sum->user_ns, run->user_ns);
+    add_known(&sum->system_ns, run->system_ns);
+    add_known(&sum->quota_throttled_ns, run->quota_throttled_ns);
+    add_known(&sum->cpu_stall_ns, run->cpu_stall_ns);
+    add_known(&sum->io_stall_ns, run->io_stall_ns);
+    add_known(&sum->memory_stall_ns, run->memory_stall_ns);
+    add_known(&sum->lost, run->lost);
+    add_known(&sum->throttled, run->throttled);
+    add_known(&sum->tasks, run->tasks);
+    for (size_t cause = 0; cause < TRUNCATION_COUNT; cause++)
+        add_known(&sum->truncated[cause], run->truncated[cause]);
+}

@@ -26,6 +26,7 @@ struct collector {
     struct profile *profile;
     uint32_t run;
     uint64_t period, start_ns;
+    uint64_t window_start_ns; /* later than start_ns when a run has several windows */
     struct recent_thread recent[RECENT_THREADS];
 };
 
@@ -64,7 +65,7 @@ void collector_begin(struct collector *collector, struct profile *profile,
     collector->profile = profile;
     collector->run = profile_add_run(profile);
     collector->period = grant->period;
-    collector->start_ns = start_ns;
+    collector->window_start_ns = collector->start_ns = start_ns;
 
     struct profile_run *run = current_run(collector);
     run->period = (int64_t)grant->period;
@@ -145,12 +146,14 @@ static void spread_over_slices(const struct collector *collector, const struct w
 {
     const GArray *history = window->settlement.history;
     const uint64_t slice_ns = (uint64_t)current_run(collector)->slice_ns;
-    const uint64_t length_ns = MAX(window->end_ns - collector->start_ns, 1);
-    struct shortfall_point before = {collector->start_ns, 0};
+    const uint64_t length_ns = MAX(window->end_ns - collector->window_start_ns, 1);
+    const uint64_t earlier_ns = collector->window_start_ns - collector->start_ns;
+    struct shortfall_point before = {collector->window_start_ns, 0};
     guint next = 0;
     for (size_t slice = 0; slice < PROFILE_MAX_SLICES; slice++) {
-        const uint64_t elapsed_ns = MIN((slice + 1) * slice_ns, length_ns);
-        const uint64_t time_ns = collector->start_ns + elapsed_ns;
+        const uint64_t elapsed_ns =
+            CLAMP((slice + 1) * slice_ns, earlier_ns, earlier_ns + length_ns) - earlier_ns;
+        const uint64_t time_ns = collector->window_start_ns + elapsed_ns;
         double weight = (double)before.weight;
         for (; next < history->len; next++) {
             struct shortfall_point point = g_array_index(history, struct shortfall_point, next);
@@ -206,6 +209,11 @@ static void end_run(struct collector *collector, const struct window *window)
 {
     add_unsampled(collector, window);
     struct profile_run *run = current_run(collector), whole = window->run;
+    if (collector->window_start_ns != collector->start_ns) {
+        whole.tasks -= (int64_t)window->settlement.tasks_from_before;
+        profile_run_add(&whole, run);
+    }
+    collector->window_start_ns = window->end_ns;
     whole.period = run->period;
     whole.started_ns = run->started_ns;
     whole.slice_ns = run->slice_ns;

@@ -31,7 +31,7 @@ struct ledger {
     struct cpu_time tree;
     char ended_name[2 * TASK_NAME_SIZE];
 
-    uint64_t samples, tasks;
+    uint64_t samples, tasks, tasks_from_before;
     int64_t closed_own_ns;
     GArray *history;
     uint64_t history_step_ns;
@@ -317,8 +317,10 @@ static GArray *list_shortfalls(const struct ledger *ledger, struct cpu_time char
 
 struct settlement ledger_settle(struct ledger *ledger)
 {
-    struct settlement settlement = {
-        .left_running = sum_accounts(ledger), .tasks = ledger->tasks, .history = ledger->history};
+    struct settlement settlement = {.left_running = sum_accounts(ledger),
+                                    .tasks = ledger->tasks,
+                                    .tasks_from_before = ledger->tasks_from_before,
+                                    .history = ledger->history};
     settlement.charged =
         follows_processes(ledger) ? charge_processes(ledger) : charge_cgroup(ledger);
     settlement.shortfalls = list_shortfalls(ledger, settlement.charged);
@@ -327,7 +329,7 @@ struct settlement ledger_settle(struct ledger *ledger)
     ledger->history = g_array_new(false, false, sizeof(struct shortfall_point));
     ledger->tree = (struct cpu_time){0};
     ledger->samples = ledger->history_step_ns = 0;
-    ledger->tasks = g_hash_table_size(ledger->accounts);
+    ledger->tasks_from_before = ledger->tasks = g_hash_table_size(ledger->accounts);
     ledger->closed_own_ns = 0;
     *ledger->ended_name = '\0';
     return settlement;

@@ -15,11 +15,11 @@ struct shortfall_point {
 };
 
 struct settlement {
-    struct cpu_time charged; /* UNKNOWN where nothing tells */
-    GArray *shortfalls;      /* one for each process name */
-    GArray *history;         /* of shortfall_point, in time order */
-    uint64_t tasks;
-    unsigned left_running; /* descendants that outlive the processes that were named */
+    struct cpu_time charged;           /* UNKNOWN where nothing tells */
+    GArray *shortfalls;                /* one for each process name */
+    GArray *history;                   /* of shortfall_point, in time order */
+    uint64_t tasks, tasks_from_before; /* the second were also counted in the last window */
+    unsigned left_running;             /* descendants that outlive the processes that were named */
 };
 
 struct ledger;
