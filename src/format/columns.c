@@ -1,5 +1,6 @@
-#include "columns.h"
 #include "private.h"
+
+#include <errbar/columns.h>
 
 enum {
     GAP = 2,

@@ -1,6 +1,7 @@
 /* A function's source, with each line's share. */
-#include "columns.h"
 #include "private.h"
+
+#include <errbar/columns.h>
 
 #include <fcntl.h>
 #include <sys/stat.h>

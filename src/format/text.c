@@ -1,6 +1,7 @@
 /* The text report: the remarks, and then the functions or the call tree. */
-#include "columns.h"
 #include "private.h"
+
+#include <errbar/columns.h>
 
 #include <stdlib.h>
 

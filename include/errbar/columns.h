@@ -1,4 +1,4 @@
-/* The tables and paragraphs of the text reports. */
+/* The tables and paragraphs of the text reports and the live view. */
 #pragma once
 
 #include <errbar/format.h>
