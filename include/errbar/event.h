@@ -31,7 +31,7 @@ struct sample {
 /* Since sampling began. */
 struct sampler_totals {
     uint64_t lost, throttled;
-    uint64_t counted; /* occurrences of an event other than the clock */
+    uint64_t counted; /* nanoseconds or occurrences; 0 once a thread was seen to count twice */
 };
 
 struct tick {

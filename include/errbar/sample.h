@@ -61,5 +61,4 @@ void sampler_watch(struct sampler *sampler, int epoll_fd);
 typedef void event_reader(void *context, const struct event *event);
 /* Hands over, in time order, every event that happened before the call. Returns that time. */
 uint64_t sampler_drain(struct sampler *sampler, event_reader *reader, void *context);
-/* For the thread that drains. */
 struct sampler_totals sampler_totals(struct sampler *sampler);

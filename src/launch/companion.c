@@ -12,7 +12,7 @@ bool companion_start(struct companion *companion, const char *name,
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
-        return fail_errno(error, errno, "cannot start the %s (see 'ulimit -n')", name);
+        return fail_errno(error, errno, "cannot start the %s", name);
     scoped_fd int ours = ends[0];
     scoped_fd int theirs = ends[1];
     const pid_t pid = fork();

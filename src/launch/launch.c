@@ -27,7 +27,7 @@ bool launch_prepare(struct launch *launch, const struct launch_options *options,
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
-        return fail_errno(error, errno, "cannot prepare the command (see 'ulimit -n')");
+        return fail_errno(error, errno, "cannot prepare the command");
     scoped_fd int ours = ends[0];
     scoped_fd int theirs = ends[1];
     const pid_t pid = fork();

@@ -11,7 +11,7 @@ struct account {
     char name[TASK_NAME_SIZE];
     struct process_charge first, last; /* in this window */
     int64_t ended_threads_ns;
-    uint64_t samples;
+    uint64_t samples, samples_since_read;
     bool gone;    /* it has been waited for */
     bool settled; /* and an earlier window has counted that */
 };
@@ -54,9 +54,8 @@ static int64_t sampled_ns(const struct ledger *ledger, uint64_t samples)
 
 static int64_t own_ns(const struct ledger *ledger, const struct account *account)
 {
-    const int64_t read =
-        MAX(account->last.own_ns, account->ended_threads_ns) - account->first.own_ns;
-    return account->gone ? MAX(read, sampled_ns(ledger, account->samples)) : read;
+    const int64_t unread = account->gone ? sampled_ns(ledger, account->samples_since_read) : 0;
+    return MAX(account->last.own_ns + unread, account->ended_threads_ns) - account->first.own_ns;
 }
 
 static void add_tree_total(struct ledger *ledger, const struct account *account)
@@ -163,9 +162,9 @@ void ledger_apply(struct ledger *ledger, const struct event *event)
     }
     if (!account)
         return;
-    if (event->type == EVENT_SAMPLE)
-        account->samples++;
-    else if (event->type == EVENT_THREAD_TOTAL)
+    account->samples += event->type == EVENT_SAMPLE;
+    account->samples_since_read += event->type == EVENT_SAMPLE;
+    if (event->type == EVENT_THREAD_TOTAL)
         account->ended_threads_ns += (int64_t)event->amount;
     else if (event->type == EVENT_EXIT && event->parent.pid)
         account->parent = event->parent.pid;
@@ -183,8 +182,10 @@ static void read_account(struct account *account, bool whole)
     }
     const bool has_run = charge.own_ns != account->last.own_ns;
     charge.tree.user_ns += charge.own_ns - account->last.own_ns;
-    if (!(whole && has_run) || charge_of_process(account->pid, &charge))
+    if (!(whole && has_run) || charge_of_process(account->pid, &charge)) {
         account->last = charge;
+        account->samples_since_read = 0;
+    }
 }
 
 static void add_history(struct ledger *ledger, uint64_t time_ns, int64_t charged_ns)
@@ -259,10 +260,22 @@ static unsigned sum_accounts(struct ledger *ledger)
     return left_running;
 }
 
-static struct cpu_time charge_processes(struct ledger *ledger)
+/* A named process that its own parent has waited for took its last reading with it. */
+static bool lost_a_named_process(const struct ledger *ledger)
+{
+    for (size_t i = 0; i < ledger->scope->pid_count; i++) {
+        const struct account *account = find_account(ledger, ledger->scope->pids[i]);
+        if (account && account->gone)
+            return true;
+    }
+    return false;
+}
+
+static struct cpu_time charge_processes(struct ledger *ledger, int64_t timed_ns)
 {
     const struct cpu_time tree = {MAX(ledger->tree.user_ns, 0), MAX(ledger->tree.system_ns, 0)};
-    const int64_t total = MAX(ledger->tree.user_ns + ledger->tree.system_ns, 0);
+    const int64_t total = MAX(ledger->tree.user_ns + ledger->tree.system_ns,
+                              lost_a_named_process(ledger) ? timed_ns : 0);
     /* Own times run a little over, since the timers also count what a hypervisor took. Much more
      * means children that nobody waited for. */
     const bool tree_is_short = ledger->closed_own_ns - total > total / 32;
@@ -315,14 +328,14 @@ static GArray *list_shortfalls(const struct ledger *ledger, struct cpu_time char
     return shortfalls;
 }
 
-struct settlement ledger_settle(struct ledger *ledger)
+struct settlement ledger_settle(struct ledger *ledger, uint64_t timed_ns)
 {
     struct settlement settlement = {.left_running = sum_accounts(ledger),
                                     .tasks = ledger->tasks,
                                     .tasks_from_before = ledger->tasks_from_before,
                                     .history = ledger->history};
-    settlement.charged =
-        follows_processes(ledger) ? charge_processes(ledger) : charge_cgroup(ledger);
+    settlement.charged = follows_processes(ledger) ? charge_processes(ledger, (int64_t)timed_ns)
+                                                   : charge_cgroup(ledger);
     settlement.shortfalls = list_shortfalls(ledger, settlement.charged);
 
     g_hash_table_remove_all(ledger->by_name);

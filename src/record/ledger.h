@@ -31,5 +31,6 @@ void ledger_destroy(struct ledger *ledger);
 void ledger_apply(struct ledger *ledger, const struct event *event);
 /* Reads the clocks, since a process's last reading is lost when it is waited for. */
 void ledger_poll(struct ledger *ledger, uint64_t time_ns);
-/* Ends one window and starts the next. The caller frees both arrays. */
-struct settlement ledger_settle(struct ledger *ledger);
+/* Ends one window and starts the next. `timed_ns` is for how long the sampling timers ran in it,
+ * or 0. The caller frees both arrays. */
+struct settlement ledger_settle(struct ledger *ledger, uint64_t timed_ns);

@@ -120,7 +120,7 @@ struct pump *pump_create(struct sampler *sampler, event_reader *reader, void *co
     pump->schedule_fd = eventfd(0, EFD_CLOEXEC);
     pump->stop_fd = eventfd(0, EFD_CLOEXEC);
     if (pump->epoll_fd < 0 || pump->schedule_fd < 0 || pump->stop_fd < 0) {
-        fail_errno(error, errno, "cannot wait for samples (see 'ulimit -n')");
+        fail_errno(error, errno, "cannot wait for samples");
         pump_destroy(pump);
         return NULL;
     }

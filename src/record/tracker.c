@@ -60,7 +60,7 @@ uint64_t tracker_begin(struct tracker *tracker, const struct scope *scope, const
     tracker->sampler = sampler;
     tracker->limits = limits_create(scope);
     tracker->ledger = ledger_create(scope, processes, grant->counter ? 0 : grant->period);
-    tracker->totals_before = (struct sampler_totals){0};
+    tracker->totals_before = sampler_totals(sampler);
     tracker->window_start_ns = tracker->start_ns = now_ns();
     return tracker->start_ns;
 }
@@ -165,11 +165,13 @@ static void add_uncounted(const struct tracker *tracker, uint64_t counted, GArra
 static void end_window(struct tracker *tracker, const struct event *event)
 {
     const struct sampler_totals *totals = &event->tick.totals, *before = &tracker->totals_before;
-    struct window window = {.settlement = ledger_settle(tracker->ledger),
+    const struct counter *counter = sampler_grant(tracker->sampler)->counter;
+    const uint64_t counted = totals->counted - MIN(before->counted, totals->counted);
+    struct window window = {.settlement = ledger_settle(tracker->ledger, counter ? 0 : counted),
                             .end_ns = event->time_ns,
                             .ends_recording = event->tick.ends_recording};
-    if (sampler_grant(tracker->sampler)->counter)
-        add_uncounted(tracker, totals->counted - before->counted, window.settlement.shortfalls);
+    if (counter)
+        add_uncounted(tracker, counted, window.settlement.shortfalls);
     limits_report(tracker->limits, &window.run);
     window.run.wall_ns = (int64_t)(event->time_ns - tracker->window_start_ns);
     window.run.user_ns = window.settlement.charged.user_ns;

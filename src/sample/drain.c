@@ -15,7 +15,7 @@ static bool is_duplicate(struct sampler *sampler, struct channel *channel,
     if (!first)
         g_hash_table_insert(channel->source_of_thread, thread, source);
     else if (first != source)
-        return true;
+        return sampler->has_duplicates = true;
     if (event->type == EVENT_EXIT || event->type == EVENT_FORK)
         for (unsigned i = 0; i < sampler->grant.cpus; i++)
             g_hash_table_remove(sampler->channels[i].source_of_thread, GINT_TO_POINTER(event->tid));
@@ -26,14 +26,14 @@ static void count_losses(struct sampler *sampler, struct channel *channel,
                          const struct event *event)
 {
     if (event->type == EVENT_LOST) {
-        sampler->totals.lost += event->amount;
+        sampler->lost += event->amount;
     } else if (event->type == EVENT_THROTTLE) {
         channel->throttled_since = event->time_ns;
     } else if (event->type == EVENT_UNTHROTTLE && channel->throttled_since &&
                !sampler->grant.counter) {
         /* A running thread is released at the next tick, so a longer gap is one that slept. */
         const uint64_t gap = MIN(event->time_ns - channel->throttled_since, 10 * NS_PER_MS);
-        sampler->totals.throttled += gap / sampler->grant.period;
+        sampler->throttled += gap / sampler->grant.period;
         channel->throttled_since = 0;
     }
 }
@@ -80,7 +80,7 @@ uint64_t sampler_drain(struct sampler *sampler, event_reader *reader, void *cont
 
 struct sampler_totals sampler_totals(struct sampler *sampler)
 {
-    struct sampler_totals totals = sampler->totals;
+    struct sampler_totals totals = {.lost = sampler->lost, .throttled = sampler->throttled};
     /* A ring that stays full to the end gets no record of its loss, but the events know. */
     uint64_t lost = 0;
     g_mutex_lock(&sampler->lock);
@@ -93,5 +93,6 @@ struct sampler_totals sampler_totals(struct sampler *sampler)
     }
     g_mutex_unlock(&sampler->lock);
     totals.lost = MAX(totals.lost, lost);
+    totals.counted = sampler->has_duplicates ? 0 : totals.counted;
     return totals;
 }

@@ -24,13 +24,13 @@ struct sampler {
     struct channel *channels;
     atomic_uint channel_count;
     int epoll_fd; /* borrowed */
-    atomic_bool may_have_duplicates;
+    atomic_bool may_have_duplicates, has_duplicates;
 
     GMutex lock; /* over the next two */
     GArray *event_fds;
     bool stopped;
 
-    struct sampler_totals totals;
+    _Atomic uint64_t lost, throttled;
     uint64_t spare_record[RECORD_MAX_SIZE / 8];
 };
 

@@ -1,0 +1,227 @@
+/* How errbar treats the command, signals and the user when something is wrong. */
+#include "support/recording.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <unistd.h>
+
+TEST(the_commands_status_is_passed_on)
+{
+    need_sampling();
+    const struct {
+        const char *command;
+        int status;
+    } cases[] = {{"true", 0},
+                 {"sh -c 'exit 3'", 3},
+                 {"sh -c 'kill -9 $$'", 137},
+                 {"./missing", 127},
+                 {"/etc/passwd", 126}};
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        ck_assert_int_eq(run("rm -f p.json; errbar -o p.json -- %s", cases[i].command).status,
+                         cases[i].status);
+        ck_assert_int_eq(run("test -s p.json").status,
+                         cases[i].status == 126 || cases[i].status == 127);
+    }
+    ck_assert_int_eq(run("trap '' CHLD; exec errbar -- sh -c 'exit 3'").status, 3);
+}
+
+TEST(bad_usage_is_status_2_and_names_the_cause)
+{
+    const char *const cases[][2] = {{"-F fast -- true", "'fast'"},
+                                    {"-d 5x -- true", "'5x'"},
+                                    {"-p 1 -- true", "only one"},
+                                    {"-q", "COMMAND"},
+                                    {"-p ''", "no process id"},
+                                    {"-e cycle -- true", "cycles"},
+                                    {"-F 9 --period 1ms -- true", "give one"},
+                                    {"--repeat 2 -p 1", "launched"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        const struct ran ran = run("errbar %s", cases[i][0]);
+        ck_assert_int_eq(ran.status, 2);
+        assert_contains(ran.err, cases[i][1]);
+    }
+}
+
+TEST_AS_EACH_USER(the_command_keeps_its_limits_signals_descriptors_and_streams)
+{
+    write_file("look", "grep -E '^Sig(Blk|Ign)' /proc/self/status; cat /proc/self/limits; nice\n"
+                       "ls /proc/self/fd; env | grep -v '^_=' | sort; cat\n");
+    const char *setting = "ulimit -Sn 300; trap '' HUP PIPE; exec 7</dev/null; echo input |";
+    ck_assert_str_eq(run_ok("%s errbar -o p.folded -- sh look", setting),
+                     run_ok("%s sh look", setting));
+    run_ok("errbar -F 10000 -- %s naps", work_program());
+}
+
+TEST(a_piped_profile_has_stdout_to_itself)
+{
+    need_sampling();
+    const struct ran ran = run("errbar -- echo said");
+    assert_lacks(ran.out, "said");
+    assert_contains(ran.err, "said\n");
+}
+
+TEST_LOOP(a_signal_ends_the_recording_and_reaches_the_command_once, 4)
+{
+    need_sampling();
+    const pid_t errbar = start("setsid errbar -- %s listener >out 2>err", work_program());
+    wait_until("[ -e ready ]");
+    kill(_i % 2 ? -errbar : errbar, _i / 2 ? SIGTERM : SIGINT);
+    ck_assert_int_eq(finish(errbar), 41);
+    assert_samples(read_file("out"), ";listener;first", 35);
+}
+
+TEST(a_second_signal_ends_the_wait_and_keeps_the_profile)
+{
+    need_sampling();
+    const pid_t errbar = start("errbar -o p.folded -- %s listener stubborn 2>err", work_program());
+    wait_until("[ -e ready ]");
+    kill(errbar, SIGINT);
+    wait_until("[ -e p.folded ]");
+    kill(errbar, SIGINT);
+    const int status = finish(errbar);
+    write_file("go", "");
+    ck_assert_int_eq(status, 130);
+    assert_samples(read_file("p.folded"), ";listener;first", 35);
+}
+
+TEST_LOOP(an_attached_process_runs_on_however_errbar_ends, 3)
+{
+    need_sampling();
+    const int number = (int[]){SIGINT, SIGHUP, SIGKILL}[_i];
+    const pid_t scene = start_scene(format("%s -w phases 0 0 0", work_program()));
+    const pid_t errbar = start_recording(format("-f json -p %d", scene));
+    kill(errbar, number);
+    ck_assert_int_eq(finish(errbar), number == SIGKILL ? 137 : 0);
+    if (number != SIGKILL)
+        ck_assert_double_gt(json_number(json_parse(read_file("out")), "/wall_s"), 0);
+    write_file("go", "");
+    ck_assert_int_eq(finish(scene), 0);
+}
+
+TEST(a_killed_target_leaves_its_profile)
+{
+    need_sampling();
+    const pid_t scene = start_scene(format("%s -w split 60000", work_program()));
+    const pid_t errbar = start_recording(format("-p %d", scene));
+    write_file("go", "");
+    wait_until("(($(cut -d' ' -f14 /proc/%d/stat) >= 10))", scene);
+    kill(scene, SIGKILL);
+    ck_assert_int_eq(finish(errbar), 0);
+    assert_samples(read_file("out"), ";split;", 60);
+}
+
+TEST(a_duration_closes_the_profile_while_the_command_runs_on)
+{
+    need_sampling();
+    const struct ran ran =
+        run("errbar -d 100ms -- sh -c '%s -w phases 0 0 0; exit 7' | { cat; touch go; }",
+            work_program());
+    ck_assert_int_eq(ran.status, 7);
+}
+
+TEST(a_profile_that_cannot_be_written_is_a_failure)
+{
+    need_sampling();
+    const char *work = work_program();
+    struct ran ran = run("errbar -o missing/p.folded -- touch ran; echo $?; ls");
+    ck_assert_str_eq(ran.out, "125\n");
+    ran = run("errbar -- %s phases 20 0 0 >/dev/full", work);
+    ck_assert_int_eq(ran.status, 125);
+    assert_contains(ran.err, "No space left");
+    assert_samples(run_ok("errbar report"), ";first", 10);
+    ran = run("errbar -- %s -w phases 20 0 0 | { exec <&-; touch go; }", work);
+    ck_assert_int_eq(ran.status, 125);
+    assert_contains(ran.err, "Broken pipe");
+}
+
+TEST(an_empty_profile_says_why)
+{
+    need_sampling();
+    assert_contains(run("errbar -F 1 -- true").err, "too short");
+    assert_contains(run("errbar -F 1 -- sleep 0.3").err, "-m wall");
+}
+
+TEST(progress_shows_on_a_terminal_only)
+{
+    need_sampling();
+    need_program("script");
+    assert_contains(run_ok("TERM=xterm script -qec 'errbar -- sleep 0.8' /dev/null"),
+                    "Ctrl-C stops");
+    assert_lacks(run("errbar -- sleep 0.7").err, "Ctrl-C");
+}
+
+static void assert_refused(const char *command, const char *cause)
+{
+    const struct ran ran = run("%s", command);
+    ck_assert_msg(ran.status == 125, "status %d from %s\n%s", ran.status, command, ran.err);
+    assert_contains(format("%s%s", ran.out, ran.err), cause);
+    ck_assert_int_ne(run("test -e ran").status, 0);
+}
+
+TEST_LOOP(a_seccomp_filter_is_named, 2)
+{
+    const char *filtered = format("%s filtered %d errbar", work_program(), _i ? ENOSYS : EPERM);
+    assert_refused(format("%s -- touch ran", filtered), "seccomp");
+    assert_refused(format("%s doctor", filtered), "seccomp");
+}
+
+TEST(a_process_that_cannot_be_attached_to_is_explained)
+{
+    need_root();
+    const pid_t roots = start("sleep 60");
+    become_ordinary_user();
+    assert_refused("errbar -p 2147483647", "there is no process 2147483647");
+    assert_refused(format("errbar -p %d", roots), "belongs to another user, root");
+    assert_refused(format("errbar -p %d", start_scene(format("%s secretive", work_program()))),
+                   "non-dumpable");
+    assert_refused("errbar --own-cgroup -- touch ran", "--own-cgroup");
+}
+
+TEST(running_out_of_descriptors_is_named_at_every_limit)
+{
+    need_sampling();
+    bool worked = false;
+    for (unsigned limit = 5; !worked; limit += 1 + limit / 32) {
+        const struct ran ran = run("ulimit -n %u; errbar -- true", limit);
+        worked = ran.status == 0;
+        ck_assert_msg(worked || (ran.status == 125 && strstr(ran.err, "ulimit -n")),
+                      "status %d at %u: %s", ran.status, limit, ran.err);
+    }
+}
+
+TEST(rings_shrink_to_the_locked_memory_and_then_say_so)
+{
+    need_root();
+    /* The allowance is for each user, so this takes a user that no other test has. */
+    const char *limited =
+        format("prlimit --memlock=0 setpriv --reuid %d --regid 65534 --clear-groups errbar",
+               100000 + getpid());
+    if (run("%s doctor", limited).status != 0)
+        skip("ordinary users may not sample here");
+    assert_samples(run_ok("%s -- %s phases 50 0 0", limited, work_program()), ";first", 35);
+    assert_refused(format("%s -o /dev/null -f folded -- errbar -- touch ran", limited),
+                   "ulimit -l");
+}
+
+TEST(each_paranoid_level_gets_what_it_allows)
+{
+    need_throwaway_machine();
+    const char *work = work_program();
+    const char *at =
+        "f=/proc/sys/kernel/perf_event_paranoid; was=$(cat $f); echo %d >$f; "
+        "setpriv --reuid 65534 --regid 65534 --clear-groups errbar -- %s in_kernel; echo $was >$f";
+    assert_samples(run(at, 1, work).out, ";in_kernel;.*_\\[k\\]$", 100);
+    assert_lacks(run(at, 2, work).out, "_[k]");
+    assert_contains(run(at, 3, work).err, "perf_event_paranoid is 3");
+}
+
+TEST(offline_cpus_are_left_out)
+{
+    need_throwaway_machine();
+    if (g_get_num_processors() < 3)
+        skip("it needs three CPUs");
+    const struct ran ran = run("f=/sys/devices/system/cpu/cpu1/online; echo 0 >$f; "
+                               "errbar -- taskset -c %u %s phases 100 0 0; echo 1 >$f",
+                               g_get_num_processors() - 1, work_program());
+    assert_samples(ran.out, ";first", 60);
+}
