@@ -14,6 +14,7 @@ struct scope {
     Dwarf_Die die;
     struct ranges children;   /* values are offsets of entries from `die` */
     struct source_frame self; /* its name, and the place that calls it */
+    bool is_part;             /* of its parent, and no call */
 };
 
 struct unit {
@@ -174,6 +175,26 @@ static struct unit *unit_at(struct dwarf_index *index, uint64_t address)
     return unit;
 }
 
+static bool origin_of(Dwarf_Die *die, Dwarf_Die *origin)
+{
+    Dwarf_Attribute attribute;
+    return dwarf_formref_die(dwarf_attr(die, DW_AT_abstract_origin, &attribute), origin);
+}
+
+/* gcc splits a function in two, and describes the second part as a call from the function to
+ * itself at the place of its declaration. The source has no such call. */
+static bool is_split_part(Dwarf_Die *call, Dwarf_Die caller)
+{
+    Dwarf_Die origin, callers_origin;
+    int line = 0, column = 0;
+    if (!origin_of(call, &origin) || !origin_of(&caller, &callers_origin) ||
+        origin.addr != callers_origin.addr || dwarf_decl_line(&origin, &line) != 0)
+        return false;
+    dwarf_decl_column(&origin, &column);
+    return die_number(call, DW_AT_call_line) == (uint64_t)line &&
+           die_number(call, DW_AT_call_column) == (uint64_t)column;
+}
+
 static struct scope *child_at(struct dwarf_index *index, const struct unit *unit,
                               const struct scope *parent, uint64_t address)
 {
@@ -188,7 +209,7 @@ static struct scope *child_at(struct dwarf_index *index, const struct unit *unit
     g_hash_table_insert(index->scopes, entry, scope);
     scope->die = (Dwarf_Die){.addr = entry, .cu = parent->die.cu};
     read_children(index, scope, visit_calls);
-    if (parent == &unit->scope)
+    if (parent == &unit->scope || (scope->is_part = is_split_part(&scope->die, parent->die)))
         return scope;
     die_name(index->names, &scope->die, &scope->self);
     if (unit->lines) {
@@ -210,6 +231,8 @@ void dwarf_index_describe(struct dwarf_index *index, uint64_t address, struct so
     bool placed = false;
     while (scope && (scope = child_at(index, unit, scope, address))) {
         const struct source_frame *call = &scope->self;
+        if (scope->is_part)
+            continue;
         if (!placed) {
             frames->rows[frames->count - 1].file = call->file;
             frames->rows[frames->count - 1].line = call->line;

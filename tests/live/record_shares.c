@@ -107,7 +107,7 @@ TEST(own_cgroup_samples_short_children_and_goes_away)
     json_object *report = assert_all_time_is_counted(
         "--own-cgroup", format("{ echo $$ >pid; %s brood 1000 0.3; }", work_program()));
     ck_assert_double_ge(json_number(report, "/observed") / json_number(report, "/samples"), 0.85);
-    assert_samples(read_file("p.folded"), "^brief;_start;.*;brood;.*last", 200);
+    assert_samples(read_file("p.folded"), "^brief;_start;.*;main;brood;last", 200);
     ck_assert_str_eq(run_ok(cgroups_left, (int)g_ascii_strtoll(read_file("pid"), NULL, 10)), "");
 }
 
