@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 struct node_key {
     uint32_t parent, spelling;
@@ -169,8 +171,21 @@ static void add_stems(struct grower *grower)
     }
 }
 
+/* Page faults would be half the cost of a large tree. */
+static void reserve_nodes(struct tree *tree)
+{
+    const size_t huge_page = 2 << 20, page = (size_t)getpagesize();
+    tree->nodes.capacity = 2 * tree->profile->stacks.count;
+    tree->nodes.rows = g_new(struct tree_node, tree->nodes.capacity);
+    const size_t size = tree->nodes.capacity * sizeof *tree->nodes.rows;
+    char *rows = (char *)tree->nodes.rows;
+    if (size >= 2 * huge_page)
+        madvise(rows - (uintptr_t)rows % page, size + (uintptr_t)rows % page, MADV_HUGEPAGE);
+}
+
 void grow_nodes(struct tree *tree)
 {
+    reserve_nodes(tree);
     const struct profile *profile = tree->profile;
     struct grower grower = {.tree = tree,
                             .namer = namer_create(tree),

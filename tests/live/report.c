@@ -143,3 +143,22 @@ TEST(a_bare_report_opens_the_kept_recording)
                             "XDG_CACHE_HOME=$PWD errbar report"),
                      STACKS);
 }
+
+TEST(a_recording_that_was_not_saved_is_kept)
+{
+    need_sampling();
+    need_program("script");
+    write_file("work", "for ((i = 0; i < 20000; i++)); do :; done");
+    const char *cache = "export XDG_CACHE_HOME=$PWD";
+    assert_contains(run_ok("%s; script -qec 'errbar -- bash work' /dev/null </dev/null", cache),
+                    "'errbar report' opens it");
+    assert_contains(run_ok("%s; errbar report; rm errbar/last.pb.gz", cache), "bash;");
+    assert_refused(run("%s; errbar -o /dev/full -- bash work", cache), 125,
+                   "the profile is kept in");
+    assert_contains(run_ok("%s; errbar report", cache), "bash;");
+
+    assert_contains(run("%s; errbar -o p.folded -- bash work", cache).err, "Verdict: ");
+    assert_lacks(run("%s; errbar -q -o p.folded -- bash work", cache).err, "Verdict: ");
+    assert_refused(run("errbar -o gone/p.folded -- touch ran"), 125, "cannot write");
+    run_ok("test ! -e ran");
+}

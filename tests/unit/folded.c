@@ -135,3 +135,18 @@ TEST(a_very_deep_stack_is_written_in_every_format)
     ck_assert(g_str_has_suffix(report_of(profile, "folded", &(struct view){.invert = true}, NULL),
                                ";f;main 1\n"));
 }
+
+TEST(no_mix_of_special_frames_loses_a_sample)
+{
+    static const char *const pieces[] = {";",           ";",           ";",        "a",    "b",
+                                         "_[i]",        "_[k]",        " ",        "7",    "[io]",
+                                         "[truncated]", "[unsampled]", " (1% ±2)", "\xff", "\t"};
+    g_autoptr(GRand) dice = g_rand_new_with_seed(1);
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (int line = 0; line < 3000; line++) {
+        for (int left = g_rand_int_range(dice, 0, 9); left--;)
+            g_string_append(text, pieces[g_rand_int_range(dice, 0, G_N_ELEMENTS(pieces))]);
+        g_string_append(text, " 1\n");
+    }
+    ck_assert_int_eq(folded_count(refolded(refolded(text->str, true), false), ""), 3000);
+}
