@@ -8,9 +8,10 @@ void usage_error(const struct argp_state *state, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    char *text = g_strdup_vprintf(format, arguments);
     va_end(arguments);
     g_autofree char *clean = text_clean(text);
+    g_free(text); /* no scope ends before the exit */
     argp_error(state, "%s", clean);
     exit(EXIT_USAGE);
 }
