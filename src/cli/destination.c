@@ -1,6 +1,8 @@
 #include "destination.h"
 #include "place.h"
 
+#include <errbar/format.h>
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -172,4 +174,18 @@ bool destination_write(const char *path, destination_writer *writer, const void 
     if (!done)
         unlinkat(place.folder, draft.name, 0);
     return done;
+}
+
+char *destination_unused_path(const char *path, unsigned *next)
+{
+    const struct format *format = format_of_path(path);
+    const int stem = (int)(strlen(path) - (format ? strlen(format->ending) : 0));
+    for (struct stat status;;) {
+        const unsigned number = (*next)++;
+        char *name = number ? g_strdup_printf("%.*s_%03u%s", stem, path, number, path + stem)
+                            : g_strdup(path);
+        if (lstat(name, &status) != 0)
+            return name;
+        g_free(name);
+    }
 }

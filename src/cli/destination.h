@@ -25,5 +25,9 @@ typedef bool destination_writer(FILE *file, const void *context, GError **error)
 bool destination_write(const char *path, destination_writer *writer, const void *context,
                        GError **error);
 
+/* The first name, from number `*next` on, that nothing has yet. Number 0 is the path itself, and
+ * the others have _001, _002, ... before its ending. Sets `*next` past it. The caller frees it. */
+char *destination_unused_path(const char *path, unsigned *next);
+
 /* Whether this is root on behalf of another user, and who that is. */
 bool sudo_caller(uid_t *uid, gid_t *gid);

@@ -68,6 +68,11 @@ static bool write_profile(FILE *file, const void *profile, GError **error)
     return pprof_write(profile, file, error);
 }
 
+bool save_profile(const struct profile *profile, const char *path, GError **error)
+{
+    return destination_write(path, write_profile, profile, error);
+}
+
 bool keep_last_profile(const struct profile *profile, GError **error)
 {
     g_autofree char *path = last_profile_path();
@@ -79,7 +84,7 @@ bool keep_last_profile(const struct profile *profile, GError **error)
     setfsgid(gid);
     setfsuid(uid);
     const bool kept = g_mkdir_with_parents(folder, 0700) == 0
-                          ? destination_write(path, write_profile, profile, error)
+                          ? save_profile(profile, path, error)
                           : fail_errno(error, errno, "cannot create %s", folder);
     setfsuid(geteuid());
     setfsgid(getegid());

@@ -10,6 +10,8 @@
 struct profile *load_profiles(char *const *paths, size_t count, uint64_t samples,
                               struct notes *notes, GError **error);
 
+bool save_profile(const struct profile *profile, const char *path, GError **error);
+
 /* The file, in the user's cache folder, of the last recording that went nowhere else. */
 char *last_profile_path(void);
 bool keep_last_profile(const struct profile *profile, GError **error);

@@ -57,18 +57,6 @@ static const struct argp record_argp = {
     .children = (const struct argp_child[]){{.argp = &session_argp}, {.argp = &output_argp}, {0}},
 };
 
-static void say_any_note(enum note_level level, const char *text)
-{
-    progress_clear();
-    say_note(level, text);
-}
-
-static void say_warning(enum note_level level, const char *text)
-{
-    if (level == NOTE_WARNING)
-        say_any_note(level, text);
-}
-
 static void show_progress(const struct recorder_progress *progress)
 {
     /* A short run is over before anyone could read the line. */
@@ -93,7 +81,7 @@ static void record_run(const struct request *request, struct session *session,
     recorder_fill(session->recorder, profile);
     for (enum recorder_state state = RECORDER_RUNNING; state != RECORDER_ENDED;) {
         state = session_step(session, -1);
-        notes_flush(session->notes, request->output.quiet ? say_warning : say_any_note);
+        notes_flush(session->notes, request->output.quiet ? say_warning : say_note);
         const struct recorder_progress progress = recorder_progress(session->recorder);
         if (request->until_se > 0 && precision_reached(progress.observed, request->until_se))
             recorder_stop(session->recorder);
