@@ -20,9 +20,12 @@ int report_main(int argc, char **argv);
 int diff_main(int argc, char **argv);
 int whatif_main(int argc, char **argv);
 int plan_main(int argc, char **argv);
+int top_main(int argc, char **argv);
 
 /* Messages go to stderr as "errbar: ...", cleaned of control characters, line by line. */
 void say_note(enum note_level level, const char *text);
+/* For -q: passes over all but warnings. */
+void say_warning(enum note_level level, const char *text);
 /* Prints the error and returns EXIT_OWN_FAILURE. */
 int say_failure(const GError *error);
 

@@ -14,6 +14,7 @@ static const struct subcommand {
     {"diff", diff_main, "what changed by more than the noise"},
     {"whatif", whatif_main, "what the whole gains if a function gets faster"},
     {"plan", plan_main, "the samples and seconds that a precision needs"},
+    {"top", top_main, "a live view; same targets as record"},
     {"doctor", doctor_main, "what this machine allows, and the smallest fix for the rest"},
 };
 
