@@ -108,10 +108,11 @@ static void write_profile(struct top *top)
 
 static void start_profile(struct top *top)
 {
-    g_autoptr(Profile) old = top->profile;
+    struct profile *old = top->profile;
     live_table_show(&top->table, NULL);
     top->profile = profile_create(top->request->session.mode);
     recorder_fill(top->session.recorder, top->profile);
+    profile_destroy(old);
     top->next_snapshot_ns = 0;
     top->wants_reset = top->display.paused = false;
 }
