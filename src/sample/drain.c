@@ -12,10 +12,12 @@ static bool is_duplicate(struct sampler *sampler, struct channel *channel,
         return false;
     void *thread = GINT_TO_POINTER(event->source_tid), *source = GSIZE_TO_POINTER(event->source);
     const void *first = g_hash_table_lookup(channel->source_of_thread, thread);
-    if (!first)
+    if (!first) {
         g_hash_table_insert(channel->source_of_thread, thread, source);
-    else if (first != source)
-        return sampler->has_duplicates = true;
+    } else if (first != source) {
+        sampler->has_duplicates = true;
+        return true;
+    }
     if (event->type == EVENT_EXIT || event->type == EVENT_FORK)
         for (unsigned i = 0; i < sampler->grant.cpus; i++)
             g_hash_table_remove(sampler->channels[i].source_of_thread, GINT_TO_POINTER(event->tid));
