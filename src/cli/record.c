@@ -54,7 +54,8 @@ static const struct argp record_argp = {
     .parser = parse_option,
     .args_doc = "-- COMMAND [ARG...]\n-p PID[,PID...]",
     .doc = "Launch or attach, and write a profile with an error bound on every share.",
-    .children = (const struct argp_child[]){{.argp = &session_argp}, {.argp = &output_argp}, {0}},
+    .children =
+        (const struct argp_child[]){{&session_argp, .group = 1}, {&output_argp, .group = 2}, {0}},
 };
 
 static void show_progress(const struct recorder_progress *progress)

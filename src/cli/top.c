@@ -49,7 +49,8 @@ static const struct argp top_argp = {
     .args_doc = "-- COMMAND [ARG...]\n-p PID[,PID...]",
     .doc = "Watch a profile grow, with an error bound on every share. At the end it is written as "
            "by 'errbar record'.\vIn the view, ? lists the keys.",
-    .children = (const struct argp_child[]){{.argp = &session_argp}, {.argp = &output_argp}, {0}},
+    .children =
+        (const struct argp_child[]){{&session_argp, .group = 1}, {&output_argp, .group = 2}, {0}},
 };
 
 static char *describe_target(const struct session_options *options)

@@ -1,0 +1,15 @@
+"""Ordinary Python work: building, sorting, encoding and searching small objects."""
+
+import json
+import re
+
+
+def one_round(size: int) -> int:
+    orders = [{"id": n, "item": f"item-{n * 31 % 5003}", "price": n % 997 / 10}
+              for n in range(size)]
+    orders.sort(key=lambda order: str(order["item"]))
+    text = json.dumps(orders)
+    return len(json.loads(text)) + len(re.findall(r"item-\d*7\b", text))
+
+
+print(sum(one_round(50000) for _ in range(30)))
