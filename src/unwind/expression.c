@@ -43,6 +43,14 @@ static void push_register(struct machine *machine, const struct expression_conte
         machine->failed = true;
 }
 
+static void push_word_at(struct machine *machine, struct stack *stack, uint64_t address)
+{
+    uint64_t word = stack->lent_word;
+    if (!address || address != stack->lent_address)
+        machine->failed |= !stack_read(stack, address, &word);
+    push(machine, word);
+}
+
 static void run_binary(struct machine *machine, uint8_t atom)
 {
     uint64_t right = pop(machine), left = pop(machine);
@@ -83,7 +91,6 @@ static void run_binary(struct machine *machine, uint8_t atom)
 static void run(struct machine *machine, const struct expression_context *context,
                 const Dwarf_Op *op)
 {
-    uint64_t word = 0;
     switch (op->atom) {
     case DW_OP_lit0 ... DW_OP_lit31:
         return push(machine, (uint64_t)op->atom - DW_OP_lit0);
@@ -112,8 +119,7 @@ static void run(struct machine *machine, const struct expression_context *contex
         pop(machine);
         return;
     case DW_OP_deref:
-        machine->failed |= !stack_read(context->stack, pop(machine), &word);
-        return push(machine, word);
+        return push_word_at(machine, context->stack, pop(machine));
     case DW_OP_nop:
     case DW_OP_stack_value:
         return;

@@ -1,4 +1,5 @@
 /* Steps that no CFI vouches for. Each is checked against the stack, and a doubt ends the walk. */
+#include "cfi.h"
 #include "code.h"
 #include "walk.h"
 
@@ -9,14 +10,18 @@ enum { LOWEST_MAPPING = 4096 };
 static bool is_return_address(struct walk *walk, uint64_t word)
 {
     const struct code_region *region = word < LOWEST_MAPPING ? NULL : walk_find_caller(walk, &word);
-    if (!region || !region->table)
-        return region;
+    struct code code;
+    if (!region)
+        return false;
+    if (!region->table) {
+        code_init_process(&code, walk->input);
+        return code_follows_call(&code, word) || code.unreadable;
+    }
     if (!region->table->opened && !walk->input->may_block)
         return walk_stop(walk, UNWIND_WOULD_BLOCK);
     table_open(region->table);
     if (!region->table->arch)
         return true;
-    struct code code;
     code_init_file(&code, region->table, false);
     return code_follows_call(&code, word - region->bias) ||
            code_sigreturn_rule(&code, word - region->bias).kind == RULE_SIGRETURN;
@@ -34,14 +39,17 @@ static bool step_checked(struct walk *walk, struct rule rule)
     bool was_caller = walk->caller;
     if (!step_by_offsets(walk, rule))
         return false;
-    /* A zero frame pointer marks the first frame, whose return address no call has made. */
+    /* Runtimes make up return addresses: in their own code, and under a thread's first frame. */
     const struct registers *now = &walk->registers;
+    uint64_t pc = now->pc;
+    const struct code_region *region = walk_find_caller(walk, &pc);
     bool first =
         rule.fp_offset && registers_have(now, walk->arch->fp) && now->values[walk->arch->fp] == 0;
-    uint64_t pc = now->pc;
-    if (first && rule.source != SOURCE_JUMP ? walk_find_caller(walk, &pc) != NULL
-                                            : is_return_address(walk, pc))
+    if (region && (((first || !region->table) && rule.source != SOURCE_JUMP) ||
+                   is_return_address(walk, pc))) {
+        walk->sp_unsure_at = rule.moves_sp ? walk->count + 1 : 0;
         return true;
+    }
     walk->registers = before;
     walk->caller = was_caller;
     return refuse(walk);
@@ -61,9 +69,11 @@ static bool owns_frame_pointer(struct walk *walk)
     if (arch->link && !walk->caller &&
         (!registers_have(registers, arch->link) || registers->values[arch->link] != word))
         return refuse(walk);
+    /* An adapter that moves a JIT's arguments leaves a copy of the address that it returns to. */
+    uint64_t copy = walk->caller && walk->region->generated ? registers->pc : 0;
     for (uint64_t slot = sp; slot < fp; slot += arch->word_size)
-        if (!stack_read(&walk->stack, slot, &word) || is_return_address(walk, word) ||
-            walk->end == UNWIND_WOULD_BLOCK)
+        if (!stack_read(&walk->stack, slot, &word) ||
+            (word != copy && is_return_address(walk, word)) || walk->end == UNWIND_WOULD_BLOCK)
             return refuse(walk);
     return true;
 }
@@ -75,7 +85,9 @@ static bool step_by_frame_pointer(struct walk *walk, bool trusted)
         return refuse(walk);
     if (!(trusted || owns_frame_pointer(walk)))
         return false;
-    return step_checked(walk, rule_of_linked_frame(arch));
+    struct rule rule = rule_of_linked_frame(arch);
+    rule.moves_sp = true;
+    return step_checked(walk, rule);
 }
 
 /* The function under main or a thread's own never returns, so its code tells nothing. But if the
@@ -117,15 +129,57 @@ static bool frame_is_linked(const struct walk *walk, struct rule rule, int64_t f
 /* Every Go function that has a frame links it, right under its return address. */
 static bool step_in_go(struct walk *walk, struct rule rule)
 {
+    enum { NEARBY = 1024 };
+    const struct registers *registers = &walk->registers;
     struct rule linked = rule_of_linked_frame(walk->arch);
-    if (frame_is_linked(walk, rule, linked.fp_offset))
+    if (rule.kind == RULE_SP && frame_is_linked(walk, rule, linked.fp_offset))
         return step_by_offsets(walk, linked);
-    if (step_checked(walk, rule))
+    if (!walk->caller || rule.planted || !registers_have(registers, walk->arch->fp))
+        return rule.kind == RULE_SP ? step_checked(walk, rule) : step_by_frame_pointer(walk, false);
+
+    uint64_t fp = registers->values[walk->arch->fp];
+    bool has_frame = rule.kind == RULE_SP ? rule.cfa_offset > linked.cfa_offset
+                                          : fp - registers->values[walk->arch->sp] < NEARBY;
+    if (has_frame && fp)
+        return step_checked(walk, linked);
+    if (rule.kind == RULE_SP && !has_frame && step_checked(walk, rule))
         return true;
-    /* What is left, with hardly a frame and nothing under it, starts a system stack. */
-    bool first =
-        walk->end == UNWIND_NO_RULE && walk->caller && rule.cfa_offset <= linked.cfa_offset;
-    return walk_stop(walk, first ? UNWIND_ROOT : walk->end);
+    /* What is left starts a system stack. */
+    return walk_stop(walk, walk->end == UNWIND_NO_RULE ? UNWIND_ROOT : walk->end);
+}
+
+/* OpenSSL's SHA-2 keeps the frame's address under sp, and a second copy in the frame. If just one
+ * word there leads to a return address, it is that copy. */
+bool step_over_red_zone(struct walk *walk, Dwarf_Frame *row)
+{
+    enum { SEARCHED = 4096 };
+    struct stack *stack = &walk->stack;
+    struct registers found = {0};
+    uint64_t sp = walk->registers.values[walk->arch->sp], word;
+    stack->lent_address = stack->missed;
+    walk->end = UNWIND_UNREADABLE;
+    for (uint64_t slot = sp; slot < sp + SEARCHED && stack_read(stack, slot, &word);
+         slot += walk->arch->word_size) {
+        if (word <= slot || word >= sp + SEARCHED || word == stack->lent_word)
+            continue;
+        struct registers caller = walk->registers;
+        bool interrupted;
+        stack->lent_word = word;
+        if (!cfi_step(walk->arch, row, stack, &caller, &interrupted) ||
+            !is_return_address(walk, caller.pc))
+            continue;
+        if (found.known && found.values[walk->arch->sp] != caller.values[walk->arch->sp]) {
+            found.known = 0;
+            break;
+        }
+        found = caller;
+    }
+    stack->lent_address = stack->lent_word = 0;
+    if (!found.known || walk->end == UNWIND_WOULD_BLOCK)
+        return false;
+    walk->registers = found;
+    walk->caller = true;
+    return true;
 }
 
 bool step_by_inference(struct walk *walk, struct rule rule)
@@ -135,9 +189,11 @@ bool step_by_inference(struct walk *walk, struct rule rule)
     if (rule.source == SOURCE_GO)
         return step_in_go(walk, rule);
     if (rule.kind == RULE_SP || rule.kind == RULE_FP) {
-        if (fp_only && rule.kind == RULE_SP && !frame_is_linked(walk, rule, rule.fp_offset))
+        bool from_sp_alone = rule.kind == RULE_SP && !frame_is_linked(walk, rule, rule.fp_offset);
+        if (from_sp_alone && fp_only)
             return false;
-        if (step_checked(walk, rule))
+        bool sp_unsure = walk->sp_unsure_at == walk->count && walk->region->generated;
+        if (!(from_sp_alone && sp_unsure) && step_checked(walk, rule))
             return true;
     }
     if (walk->end == UNWIND_NO_RULE &&

@@ -17,7 +17,7 @@ static struct described describe(struct unwind_table *table, uint64_t address, b
     if (!row.frame)
         return out;
     out.rule = cfi_reduce(table->arch, row.frame);
-    if (row.from_go && out.rule.kind == RULE_SP && table->arch == &arch_x86_64)
+    if (row.from_go && out.rule.kind == RULE_SP && !table->arch->link)
         out.rule.source = SOURCE_GO;
     dwarf_frame_info(row.frame, &out.span.start, &out.span.end, NULL);
     free(row.frame);
@@ -30,6 +30,24 @@ static struct rule planted(struct rule rule)
     return rule;
 }
 
+/* Go's runtime moves to a system stack in functions of little or no frame. Since Go 1.21 they link
+ * a frame on the stack that they leave. */
+static struct rule rule_in_go(struct code *code, uint64_t address, bool caller,
+                              struct rule described)
+{
+    struct rule linked = rule_of_linked_frame(code->arch);
+    if (described.kind == RULE_SP && (!caller || described.cfa_offset > linked.cfa_offset))
+        return described;
+    struct rule rule = trace_to_exit(code, address, caller);
+    if (rule.kind == RULE_ELSEWHERE && rule.fp_offset && caller)
+        return linked;
+    if (described.kind == RULE_SP && rule.kind != RULE_ELSEWHERE && rule.kind != RULE_WOULD_BLOCK)
+        return described;
+    if (rule.kind != RULE_FP && rule.source != SOURCE_JUMP)
+        rule.source = SOURCE_GO;
+    return rule;
+}
+
 static struct rule rule_without_cfi(struct code *code, uint64_t address, bool caller)
 {
     struct rule rule = code_sigreturn_rule(code, address);
@@ -38,8 +56,9 @@ static struct rule rule_without_cfi(struct code *code, uint64_t address, bool ca
     /* Whoever makes a fiber or a goroutine puts an address under its first frame. */
     if (caller && !code_follows_call(code, address))
         return planted(rule_of_kind(RULE_ROOT));
-    rule = trace_to_exit(code, address, caller);
-    if (rule_is_traced(rule))
+    rule = code->table->is_go && !code->arch->link ? rule_in_go(code, address, caller, rule)
+                                                   : trace_to_exit(code, address, caller);
+    if (rule.kind <= RULE_FP && rule.source != SOURCE_JUMP)
         return rule;
     if ((caller && trace_ends_thread(code, address)) ||
         (code->table->entry && trace_from_entry(code, code->table->entry, address)))
@@ -61,19 +80,6 @@ static struct rule rule_for_planted(struct unwind_table *table, struct code *cod
     bool fiber = !table->is_go && before.span.end == address &&
                  (at.rule.kind == RULE_NONE || rule_is_empty_frame(table->arch, at.rule));
     return planted(goroutine || fiber ? rule_of_kind(RULE_ROOT) : at.rule);
-}
-
-/* Go's runtime moves to a system stack in functions of little or no frame. Since Go 1.21 they link
- * a frame on the stack that they leave. */
-static struct rule rule_in_go(struct code *code, uint64_t address, bool caller, struct rule rule)
-{
-    if (rule.cfa_offset > 2 * code->arch->word_size || !caller)
-        return rule;
-    struct rule traced = trace_to_exit(code, address, caller);
-    if (traced.kind == RULE_ELSEWHERE && !rule_is_empty_frame(code->arch, rule))
-        return rule_of_linked_frame(code->arch);
-    traced.source = SOURCE_GO;
-    return traced.kind == RULE_ELSEWHERE || traced.kind == RULE_WOULD_BLOCK ? traced : rule;
 }
 
 static struct rule rule_for(struct unwind_table *table, struct code *code, uint64_t address,

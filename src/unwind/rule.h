@@ -10,14 +10,15 @@ enum rule_kind {
     RULE_SIGRETURN, /* cfa_offset leads to the saved registers, ra_offset is the sigreturn's index
                      */
     RULE_ROOT,
-    RULE_ELSEWHERE, /* the return address is on another stack, or in a register */
+    RULE_ELSEWHERE, /* the return address is in a register or on another stack. So is the
+                     * saved frame pointer if fp_offset is not 0. */
     RULE_NONE,
     RULE_WOULD_BLOCK, /* never cached */
 };
 
 enum rule_source {
     SOURCE_CFI,
-    SOURCE_GO,   /* Go's CFI, which is silent on the frame pointer and on switches of stack */
+    SOURCE_GO,   /* Go on x86, whose CFI is silent on frame pointers and switches of stack */
     SOURCE_CODE, /* the instructions up to a return */
     SOURCE_JUMP, /* the instructions up to an indirect jump, which may or may not be a tail call */
 };
@@ -28,9 +29,10 @@ struct rule {
     unsigned cfa_offset : 24;
     unsigned kind : 3;
     unsigned source : 2;
-    unsigned planted : 1; /* no call made this return address, so it names its own instruction */
-    int16_t fp_offset;    /* from the CFA to the saved frame pointer; 0 if it is unchanged */
-    int16_t ra_offset;    /* the same for the return address; 0 if it is in the link register */
+    unsigned planted : 1;  /* no call made this return address, so it names its own instruction */
+    unsigned moves_sp : 1; /* the caller's sp may be above the CFA, as when arguments are popped */
+    int16_t fp_offset;     /* from the CFA to the saved frame pointer; 0 if it is unchanged */
+    int16_t ra_offset;     /* the same for the return address; 0 if it is in the link register */
 };
 
 static inline struct rule rule_of_kind(enum rule_kind kind)

@@ -7,7 +7,8 @@ struct stack {
     const uint8_t *bytes;
     uint64_t start, size;
     uint8_t word_size;
-    uint64_t missed; /* the latest address that could not be read; 0 if none */
+    uint64_t missed;                  /* the latest address that could not be read; 0 if none */
+    uint64_t lent_address, lent_word; /* a guess at one word outside the copy, for expressions */
 };
 
 static inline bool stack_read(struct stack *stack, uint64_t address, uint64_t *word)

@@ -22,13 +22,14 @@ struct path {
         struct value slot, content;
     } stores[MAX_STORES];
     size_t store_count;
-    struct value sp_at_call; /* at the latest call */
-    uint64_t callee;         /* its target, or 0 */
+    struct value sp_at_call; /* the highest at any call */
+    uint64_t callee;         /* that call's target, or 0 */
+    bool sp_from_fp;         /* sp was reloaded out of the frame that the frame pointer points to */
 };
 
 struct trace {
     struct code *code;
-    GArray *pending;     /* of struct path */
+    GQueue pending;      /* of struct path, with the fewest calls first: a call may never return */
     GHashTable *visited; /* addresses */
     unsigned steps_left;
 };
@@ -115,11 +116,16 @@ static void apply(const struct arch *arch, struct path *path, const struct instr
             path->registers[effect->reg] = effect->kind == EFFECT_LOAD ? load(path, sum) : sum;
     }
     clobber(path, instruction->clobbered);
+    const struct value *sp = &path->registers[arch->sp];
+    path->sp_from_fp |= sp->kind == LOADED && sp->base == arch->fp && sp->offset < 0;
     if (instruction->flow == FLOW_CALL) {
         clobber(path, (register_bit(arch->register_count) - 1) & ~arch->preserved &
                           ~register_bit(arch->sp));
-        path->sp_at_call = path->registers[arch->sp];
-        path->callee = instruction->target;
+        if (path->sp_at_call.kind != SUM || sp->base != path->sp_at_call.base ||
+            sp->offset > path->sp_at_call.offset) {
+            path->sp_at_call = *sp;
+            path->callee = instruction->target;
+        }
     }
 }
 
@@ -127,7 +133,6 @@ static struct path trace_begin(struct trace *trace, struct code *code, uint64_t 
 {
     *trace = (struct trace){.code = code,
 
-                            .pending = g_array_new(false, false, sizeof(struct path)),
                             .visited = g_hash_table_new(NULL, NULL),
                             .steps_left = code->may_block ? MAX_STEPS : QUICK_STEPS};
     struct path path = {.address = address};
@@ -138,12 +143,12 @@ static struct path trace_begin(struct trace *trace, struct code *code, uint64_t 
 
 static void trace_end(struct trace *trace)
 {
-    g_array_unref(trace->pending);
+    g_queue_clear_full(&trace->pending, g_free);
     g_hash_table_unref(trace->visited);
 }
 
-/* Runs one instruction, leaving the other side of a branch for later. After a return or an
- * indirect jump the address stays. Gives FLOW_STOP for code that was seen before. */
+/* Runs one instruction, leaving for later the other side of a branch, and what follows a call.
+ * After a return or an indirect jump the address stays. Gives FLOW_STOP when the path is done. */
 static enum flow advance(struct trace *trace, struct path *path)
 {
     if (!trace->steps_left || !g_hash_table_add(trace->visited, GSIZE_TO_POINTER(path->address)))
@@ -154,20 +159,22 @@ static enum flow advance(struct trace *trace, struct path *path)
     uint64_t next = path->address + instruction.size;
     if (instruction.flow == FLOW_BRANCH) {
         path->address = instruction.target;
-        g_array_append_vals(trace->pending, path, 1);
+        g_queue_push_head(&trace->pending, g_memdup2(path, sizeof *path));
     }
     if (instruction.flow < FLOW_INDIRECT_JUMP)
         path->address = instruction.flow == FLOW_JUMP ? instruction.target : next;
-    return instruction.flow;
+    if (instruction.flow != FLOW_CALL)
+        return instruction.flow;
+    g_queue_push_tail(&trace->pending, g_memdup2(path, sizeof *path));
+    return FLOW_STOP;
 }
 
 static bool take_pending(struct trace *trace, struct path *path)
 {
-    if (!trace->pending->len || !trace->steps_left)
-        return false;
-    *path = g_array_index(trace->pending, struct path, trace->pending->len - 1);
-    g_array_set_size(trace->pending, trace->pending->len - 1);
-    return true;
+    g_autofree struct path *next = trace->steps_left ? g_queue_pop_head(&trace->pending) : NULL;
+    if (next)
+        *path = *next;
+    return next;
 }
 
 static bool out_of_time(const struct trace *trace)
@@ -191,22 +198,30 @@ static struct rule exit_rule(struct code *code, struct path *path, enum rule_sou
 {
     const struct arch *arch = code->arch;
     struct value sp = plus(path->registers[arch->sp], extra), fp = path->registers[arch->fp];
-    struct value cfa = plus(sp, arch->link ? 0 : arch->word_size);
     struct value ra = arch->link ? path->registers[arch->link] : load(path, sp);
+    /* Where calls push, the frame ends at its return address, even if the code then moves that. */
+    struct value cfa =
+        arch->link ? sp
+                   : plus((struct value){ra.kind == LOADED ? SUM : OPAQUE, ra.base, ra.offset},
+                          arch->word_size);
+    bool fp_kept = same_value(fp, (struct value){SUM, arch->fp, 0});
+
     /* The path may have run past a call that never returns, into the next function. That looks
      * like a call from an empty frame. */
     if (same_value(sp, path->sp_at_call) && !surely_returns(code, path->callee))
         return rule_of_kind(RULE_NONE);
-    /* Code that pops its arguments may do anything to sp after it has unlinked its frame. */
-    if (!arch->link && same_value(fp, (struct value){LOADED, arch->fp, 0}))
-        return rule_of_linked_frame(arch);
-
+    if (!arch->link &&
+        (same_value(fp, (struct value){LOADED, arch->fp, 0}) || (fp_kept && path->sp_from_fp))) {
+        struct rule rule = rule_of_linked_frame(arch);
+        rule.moves_sp = !same_value(sp, (struct value){SUM, arch->fp, arch->word_size});
+        return rule;
+    }
     int64_t fp_offset, ra_offset;
-    bool on_this_stack =
-        cfa.kind == SUM && (cfa.base == arch->fp || (cfa.base == arch->sp && sp.offset >= 0));
-    if (!on_this_stack || !saved_offset(ra, arch->link, cfa, &ra_offset) ||
-        (!arch->link && !ra_offset))
-        return rule_of_kind(source == SOURCE_CODE ? RULE_ELSEWHERE : RULE_NONE);
+    bool on_this_stack = cfa.kind == SUM && (cfa.base == arch->fp || cfa.base == arch->sp) &&
+                         cfa.offset >= (arch->link ? 0 : arch->word_size);
+    if (!on_this_stack || !saved_offset(ra, arch->link, cfa, &ra_offset))
+        return rule_with_offsets(source == SOURCE_CODE ? RULE_ELSEWHERE : RULE_NONE, source, 0,
+                                 !fp_kept, 0);
     if (!saved_offset(fp, arch->fp, cfa, &fp_offset))
         return rule_of_kind(RULE_NONE);
     return rule_with_offsets(cfa.base == arch->sp ? RULE_SP : RULE_FP, source, cfa.offset,
@@ -258,7 +273,7 @@ struct rule trace_to_exit(struct code *code, uint64_t address, bool caller)
             flow == FLOW_RETURN ? exit_rule(code, &path, SOURCE_CODE, 0) : jump_rule(code, &path);
         if (rule_is_traced(rule))
             return rule;
-        if (best.kind == RULE_NONE)
+        if (rule.kind < best.kind && best.kind >= RULE_ELSEWHERE) /* the first with offsets wins */
             best = rule;
     } while (take_pending(&trace, &path));
     return out_of_time(&trace) ? rule_of_kind(RULE_WOULD_BLOCK) : best;

@@ -114,9 +114,13 @@ inline bool step_by_offsets(struct walk *walk, struct rule rule)
 static bool step_by_row(struct walk *walk, Dwarf_Frame *row)
 {
     uint64_t sp = walk->registers.values[walk->arch->sp], pc = walk->registers.pc;
+    enum { RED_ZONE = 128 };
     bool interrupted;
     walk->stack.missed = 0;
     if (!cfi_step(walk->arch, row, &walk->stack, &walk->registers, &interrupted)) {
+        if (walk->stack.missed && sp - walk->stack.missed <= RED_ZONE &&
+            walk->method == UNWIND_AUTO)
+            return step_over_red_zone(walk, row);
         if (walk->stack.missed)
             return walk_stop_at_missed_word(walk);
         walk->wants_all_registers = walk->caller;
@@ -262,7 +266,7 @@ static void walk_from_leaf(struct walk *walk)
     const struct unwind_input *input = walk->input;
     walk->registers = *input->registers;
     walk->caller = false;
-    walk->count = 0;
+    walk->count = walk->sp_unsure_at = 0;
     walk->region = input->lookup(input->space, input->registers->pc);
     if (!walk->region) {
         walk->unwinder->frames[walk->count++] = (struct frame){NULL, input->registers->pc};
@@ -291,8 +295,10 @@ struct unwind_result unwinder_walk(struct unwinder *unwinder, const struct unwin
         .input = input,
         .arch = arch,
         .method = unwinder->method,
-        .stack = {input->stack, input->registers->values[arch->sp], input->stack_size,
-                  arch->word_size, 0},
+        .stack = {.bytes = input->stack,
+                  .start = input->registers->values[arch->sp],
+                  .size = input->stack_size,
+                  .word_size = arch->word_size},
     };
     reserve_frames(unwinder, input);
     walk_from_leaf(&walk);

@@ -15,8 +15,9 @@ struct walk {
     bool caller;                      /* the pc is a return address */
     bool all_registers;               /* recover every register, and not only sp and fp */
     bool wants_all_registers;
-    size_t count;   /* of frames */
-    size_t doubted; /* the count at a frame whose CFI proved wrong, or 0 */
+    size_t count;        /* of frames */
+    size_t sp_unsure_at; /* the count at a frame whose callee may have moved sp */
+    size_t doubted;      /* the count at a frame whose CFI proved wrong, or 0 */
     enum unwind_end end;
 };
 
@@ -61,6 +62,9 @@ bool walk_enter_frame(struct walk *walk, struct rule *rule);
 bool step_by_offsets(struct walk *walk, struct rule rule);
 /* By any rule that does not come from trusted CFI, with checks on the result. */
 bool step_by_inference(struct walk *walk, struct rule rule);
+
+/* By CFI that has just missed a word below sp, which the kernel never copies. */
+bool step_over_red_zone(struct walk *walk, Dwarf_Frame *row);
 
 /* Past the end of the copy, adds the frames of the kernel's chain that are certain. */
 void follow_chain(struct walk *walk, struct rule rule);
