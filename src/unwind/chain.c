@@ -6,7 +6,10 @@ static bool keeps_frame_pointer(const struct walk *walk, struct rule rule)
 {
     int word = walk->arch->word_size;
     if (rule.source == SOURCE_GO)
-        return walk->caller && !rule.planted && rule.kind == RULE_SP && rule.cfa_offset > word;
+        return walk->caller && !rule.planted &&
+               (rule.kind == RULE_NONE || (rule.kind == RULE_SP && rule.cfa_offset > word));
+    if (in_linking_jit(walk) && rule.kind == RULE_SP)
+        return rule.fp_offset == -2 * word;
     return rule.kind == RULE_FP && rule.source != SOURCE_JUMP &&
            rule.fp_offset == -rule.cfa_offset && rule.ra_offset == rule.fp_offset + word;
 }

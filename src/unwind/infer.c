@@ -86,7 +86,7 @@ static bool step_by_frame_pointer(struct walk *walk, bool trusted)
     if (!(trusted || owns_frame_pointer(walk)))
         return false;
     struct rule rule = rule_of_linked_frame(arch);
-    rule.moves_sp = true;
+    rule.moves_sp = walk->region->generated;
     return step_checked(walk, rule);
 }
 
@@ -182,22 +182,62 @@ bool step_over_red_zone(struct walk *walk, Dwarf_Frame *row)
     return true;
 }
 
+/* Code that rearranges its arguments holds its return address in a register meanwhile. */
+static bool step_by_register(struct walk *walk, unsigned number)
+{
+    struct registers *registers = &walk->registers;
+    if (walk->caller || !registers_have(registers, number) ||
+        !is_return_address(walk, registers->values[number]))
+        return refuse(walk);
+    /* sp is now anywhere, so the caller has to do without it. */
+    struct walk next = *walk;
+    next.registers.pc = registers->values[number];
+    next.caller = true;
+    if (!walk_find_region(&next))
+        return refuse(walk);
+    struct rule rule = walk_rule(&next);
+    if (rule.kind != RULE_FP && !in_linking_jit(&next))
+        return walk_stop(walk, rule.kind == RULE_WOULD_BLOCK ? UNWIND_WOULD_BLOCK : UNWIND_NO_RULE);
+    registers->pc = next.registers.pc;
+    walk->caller = true;
+    walk->sp_unsure_at = walk->count + 1;
+    return true;
+}
+
+bool in_linking_jit(const struct walk *walk)
+{
+    return walk->caller && walk->region->generated &&
+           walk->region->module == walk->unwinder->linking_jit;
+}
+
+static bool step_by_traced_offsets(struct walk *walk, struct rule rule)
+{
+    if (rule.kind == RULE_FP)
+        return step_checked(walk, rule);
+    bool linked = rule.fp_offset && frame_is_linked(walk, rule, rule.fp_offset);
+    if (linked && walk->caller && walk->region->generated)
+        walk->unwinder->linking_jit = walk->region->module;
+    bool may_use_sp =
+        walk->sp_unsure_at != walk->count && !(walk->method == UNWIND_FP && walk->caller);
+    return (linked || may_use_sp) && step_checked(walk, rule);
+}
+
 bool step_by_inference(struct walk *walk, struct rule rule)
 {
-    bool fp_only = walk->method == UNWIND_FP && walk->caller;
     walk->end = UNWIND_NO_RULE;
     if (rule.source == SOURCE_GO)
-        return step_in_go(walk, rule);
-    if (rule.kind == RULE_SP || rule.kind == RULE_FP) {
-        bool from_sp_alone = rule.kind == RULE_SP && !frame_is_linked(walk, rule, rule.fp_offset);
-        if (from_sp_alone && fp_only)
-            return false;
-        bool sp_unsure = walk->sp_unsure_at == walk->count && walk->region->generated;
-        if (!(from_sp_alone && sp_unsure) && step_checked(walk, rule))
-            return true;
-    }
-    if (walk->end == UNWIND_NO_RULE &&
-        step_by_frame_pointer(walk, fp_only && rule.kind == RULE_NONE))
+        return rule.kind == RULE_ELSEWHERE ? walk_stop(walk, UNWIND_UNREADABLE)
+                                           : step_in_go(walk, rule);
+    if (rule.kind == RULE_ELSEWHERE && rule.ra_offset && !walk->caller)
+        return step_by_register(walk, (unsigned)rule.ra_offset - 1);
+    if (rule.kind <= RULE_FP && step_by_traced_offsets(walk, rule))
         return true;
-    return walk->end == UNWIND_NO_RULE && step_to_root(walk);
+    /* A frame that was not traced to a return, or only to a guess at one, may still be linked. */
+    bool trusted = (in_linking_jit(walk) &&
+                    (rule.kind != RULE_SP || rule.fp_offset || rule.source == SOURCE_JUMP)) ||
+                   (walk->method == UNWIND_FP && walk->caller && rule.kind == RULE_NONE);
+    if (walk->end != UNWIND_NO_RULE || (rule.kind == RULE_ELSEWHERE && !walk->caller))
+        return false;
+    return step_by_frame_pointer(walk, trusted) ||
+           (walk->end == UNWIND_NO_RULE && step_to_root(walk));
 }

@@ -10,8 +10,8 @@ enum rule_kind {
     RULE_SIGRETURN, /* cfa_offset leads to the saved registers, ra_offset is the sigreturn's index
                      */
     RULE_ROOT,
-    RULE_ELSEWHERE, /* the return address is in a register or on another stack. So is the
-                     * saved frame pointer if fp_offset is not 0. */
+    RULE_ELSEWHERE, /* the return address is in register ra_offset - 1, or else out of reach.
+                     * fp_offset is 1 if the frame pointer is restored from there too. */
     RULE_NONE,
     RULE_WOULD_BLOCK, /* never cached */
 };

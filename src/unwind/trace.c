@@ -6,6 +6,8 @@
 /* Instructions to follow: within the time of a walk that may not block, and at most. */
 enum { QUICK_STEPS = 400, MAX_STEPS = 8000, ENTRY_STEPS = 200, PLAIN_STEPS = 128 };
 enum { MAX_STORES = 6 };
+/* The base that sp counts from once it has been moved by an unknown amount. */
+enum { MOVED_SP = ARCH_MAX_REGISTERS };
 
 /* A value in terms of the registers at the start of the trace. */
 struct value {
@@ -18,9 +20,9 @@ struct value {
 struct path {
     uint64_t address;
     struct value registers[ARCH_MAX_REGISTERS];
-    struct {
+    struct store {
         struct value slot, content;
-    } stores[MAX_STORES];
+    } stores[MAX_STORES], latest;
     size_t store_count;
     struct value sp_at_call; /* the highest at any call */
     uint64_t callee;         /* that call's target, or 0 */
@@ -55,12 +57,12 @@ static struct value *stored_at(struct path *path, struct value slot)
     return NULL;
 }
 
-/* Only saves of the frame pointer and the return address are worth a place. */
+/* Only saves of the frame pointer and the link register are kept for long. */
 static void store(const struct arch *arch, struct path *path, uint8_t reg, struct value slot)
 {
     struct value *content = stored_at(path, slot);
-    bool wanted =
-        reg == arch->fp || (arch->link && reg == arch->link) || path->registers[reg].kind == LOADED;
+    bool wanted = reg == arch->fp || (arch->link && reg == arch->link);
+    path->latest = (struct store){slot, path->registers[reg]};
     if (!content && wanted && slot.kind == SUM && path->store_count < MAX_STORES &&
         (slot.base == arch->sp || slot.base == arch->fp)) {
         path->stores[path->store_count].slot = slot;
@@ -72,7 +74,8 @@ static void store(const struct arch *arch, struct path *path, uint8_t reg, struc
 
 static struct value load(struct path *path, struct value slot)
 {
-    const struct value *content = stored_at(path, slot);
+    const struct value *content =
+        same_value(path->latest.slot, slot) ? &path->latest.content : stored_at(path, slot);
     slot.kind = slot.kind == SUM ? LOADED : OPAQUE;
     return content ? *content : slot;
 }
@@ -116,8 +119,12 @@ static void apply(const struct arch *arch, struct path *path, const struct instr
             path->registers[effect->reg] = effect->kind == EFFECT_LOAD ? load(path, sum) : sum;
     }
     clobber(path, instruction->clobbered);
-    const struct value *sp = &path->registers[arch->sp];
-    path->sp_from_fp |= sp->kind == LOADED && sp->base == arch->fp && sp->offset < 0;
+    struct value *sp = &path->registers[arch->sp];
+    if (sp->kind != SUM) {
+        path->sp_from_fp |= sp->kind == LOADED && sp->base == arch->fp && sp->offset < 0;
+        path->latest.slot.kind = path->sp_at_call.kind = OPAQUE;
+        *sp = (struct value){SUM, MOVED_SP, 0};
+    }
     if (instruction->flow == FLOW_CALL) {
         clobber(path, (register_bit(arch->register_count) - 1) & ~arch->preserved &
                           ~register_bit(arch->sp));
@@ -147,11 +154,18 @@ static void trace_end(struct trace *trace)
     g_hash_table_unref(trace->visited);
 }
 
+/* A path that has lost track of sp must not block one that has not. */
+static void *visit_key(uint64_t address, bool moved_sp)
+{
+    return GSIZE_TO_POINTER(address << 1 | moved_sp);
+}
+
 /* Runs one instruction, leaving for later the other side of a branch, and what follows a call.
  * After a return or an indirect jump the address stays. Gives FLOW_STOP when the path is done. */
 static enum flow advance(struct trace *trace, struct path *path)
 {
-    if (!trace->steps_left || !g_hash_table_add(trace->visited, GSIZE_TO_POINTER(path->address)))
+    bool moved_sp = path->registers[trace->code->arch->sp].base == MOVED_SP;
+    if (!trace->steps_left || !g_hash_table_add(trace->visited, visit_key(path->address, moved_sp)))
         return FLOW_STOP;
     trace->steps_left--;
     struct instruction instruction = code_decode(trace->code, path->address);
@@ -217,6 +231,10 @@ static struct rule exit_rule(struct code *code, struct path *path, enum rule_sou
         return rule;
     }
     int64_t fp_offset, ra_offset;
+    bool in_register = !arch->link && fp_kept && ra.kind == SUM && ra.offset == 0 &&
+                       ra.base < arch->register_count;
+    if (in_register)
+        return rule_with_offsets(RULE_ELSEWHERE, source, 0, 0, ra.base + 1);
     bool on_this_stack = cfa.kind == SUM && (cfa.base == arch->fp || cfa.base == arch->sp) &&
                          cfa.offset >= (arch->link ? 0 : arch->word_size);
     if (!on_this_stack || !saved_offset(ra, arch->link, cfa, &ra_offset))
@@ -224,8 +242,10 @@ static struct rule exit_rule(struct code *code, struct path *path, enum rule_sou
                                  !fp_kept, 0);
     if (!saved_offset(fp, arch->fp, cfa, &fp_offset))
         return rule_of_kind(RULE_NONE);
-    return rule_with_offsets(cfa.base == arch->sp ? RULE_SP : RULE_FP, source, cfa.offset,
-                             fp_offset, ra_offset);
+    struct rule rule = rule_with_offsets(cfa.base == arch->sp ? RULE_SP : RULE_FP, source,
+                                         cfa.offset, fp_offset, ra_offset);
+    rule.moves_sp = !arch->link && !same_value(plus(sp, arch->word_size), cfa);
+    return rule;
 }
 
 /* Whether a jump is the one that ends the PLT's header, which leaves two words for the resolver. */
@@ -311,10 +331,10 @@ bool trace_ends_thread(struct code *code, uint64_t address)
 /* Takes up the code after the lowest dead end below `limit`, as a jump table might. */
 static bool take_unreached(struct trace *trace, uint64_t *from, uint64_t limit)
 {
-    while (*from < limit && g_hash_table_contains(trace->visited, GSIZE_TO_POINTER(*from)))
+    while (*from < limit && g_hash_table_contains(trace->visited, visit_key(*from, false)))
         *from += MAX(code_decode(trace->code, *from).size, 1);
     return trace->steps_left && *from <= limit &&
-           !g_hash_table_contains(trace->visited, GSIZE_TO_POINTER(*from));
+           !g_hash_table_contains(trace->visited, visit_key(*from, false));
 }
 
 struct rule trace_frame_size(struct code *code, uint64_t prologue, uint64_t address)
@@ -328,7 +348,7 @@ struct rule trace_frame_size(struct code *code, uint64_t prologue, uint64_t addr
         /* A path is of interest until it gives up its frame pointer. */
         for (enum flow flow = FLOW_NEXT; flow < FLOW_INDIRECT_JUMP && fp->kind == SUM;) {
             bool framed = fp->base == arch->sp;
-            if (sp->kind != SUM) /* alloca or realignment, on any path */
+            if (sp->base != arch->sp) /* alloca or realignment, on any path */
                 return rule_of_kind(RULE_NONE);
             if (framed && path.address == address && answer.kind == RULE_NONE)
                 answer =

@@ -55,7 +55,7 @@ inline bool walk_find_region(struct walk *walk)
     return true;
 }
 
-static inline struct rule rule_for_frame(struct walk *walk)
+inline struct rule walk_rule(struct walk *walk)
 {
     const struct code_region *region = walk->region;
     if (G_UNLIKELY(!region->table))
@@ -71,7 +71,7 @@ inline bool walk_enter_frame(struct walk *walk, struct rule *rule)
     struct unwinder *unwinder = walk->unwinder;
     if (walk->count == unwinder->capacity) /* going round in circles */
         return walk_stop(walk, UNWIND_NO_RULE);
-    *rule = rule_for_frame(walk);
+    *rule = walk_rule(walk);
     uint64_t address = walk->registers.pc - walk->region->bias - (walk->caller && !rule->planted);
     unwinder->frames[walk->count++] = (struct frame){walk->region->module, address};
     if (rule->kind == RULE_WOULD_BLOCK)
@@ -169,8 +169,7 @@ static bool step_by_kind(struct walk *walk, struct rule rule)
 {
     if (rule.kind == RULE_SIGRETURN)
         return step_out_of_handler(walk, rule);
-    if (rule.kind == RULE_ELSEWHERE)
-        return walk_stop(walk, rule.source == SOURCE_GO ? UNWIND_UNREADABLE : UNWIND_NO_RULE);
+
     if (rule.kind == RULE_NONE || rule.source != SOURCE_CFI) {
         if (walk->method == UNWIND_DWARF && rule.source != SOURCE_GO)
             return walk_stop(walk, UNWIND_NO_RULE);

@@ -36,7 +36,8 @@ struct unwinder {
     struct trail trails[1 << TRAIL_BITS];
     struct frame *frames;
     size_t capacity;
-    struct jit_rules *jit_rules; /* made on first use, as is the next */
+    const struct module *linking_jit; /* JIT code that was seen to keep frame pointers needlessly */
+    struct jit_rules *jit_rules;      /* made on first use, as is the next */
     struct libunwind *libunwind;
 };
 
@@ -53,6 +54,7 @@ bool walk_stop_at_missed_word(struct walk *walk);
 const struct code_region *walk_find_caller(const struct walk *walk, uint64_t *address);
 /* Sets the region for a new pc, or stops. */
 bool walk_find_region(struct walk *walk);
+struct rule walk_rule(struct walk *walk);
 /* Adds the current frame to the result. Gives its rule, or stops if there is nowhere to go. */
 bool walk_enter_frame(struct walk *walk, struct rule *rule);
 
@@ -63,6 +65,8 @@ bool step_by_offsets(struct walk *walk, struct rule rule);
 /* By any rule that does not come from trusted CFI, with checks on the result. */
 bool step_by_inference(struct walk *walk, struct rule rule);
 
+/* Whether the current frame is a caller, made by a JIT that links all of its frames. */
+bool in_linking_jit(const struct walk *walk);
 /* By CFI that has just missed a word below sp, which the kernel never copies. */
 bool step_over_red_zone(struct walk *walk, Dwarf_Frame *row);
 
