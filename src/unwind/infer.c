@@ -129,7 +129,7 @@ static bool frame_is_linked(const struct walk *walk, struct rule rule, int64_t f
 /* Every Go function that has a frame links it, right under its return address. */
 static bool step_in_go(struct walk *walk, struct rule rule)
 {
-    enum { NEARBY = 1024 };
+    
     const struct registers *registers = &walk->registers;
     struct rule linked = rule_of_linked_frame(walk->arch);
     if (rule.kind == RULE_SP && frame_is_linked(walk, rule, linked.fp_offset))
@@ -137,12 +137,14 @@ static bool step_in_go(struct walk *walk, struct rule rule)
     if (!walk->caller || rule.planted || !registers_have(registers, walk->arch->fp))
         return rule.kind == RULE_SP ? step_checked(walk, rule) : step_by_frame_pointer(walk, false);
 
-    uint64_t fp = registers->values[walk->arch->fp];
-    bool has_frame = rule.kind == RULE_SP ? rule.cfa_offset > linked.cfa_offset
-                                          : fp - registers->values[walk->arch->sp] < NEARBY;
-    if (has_frame && fp)
+    enum { SMALL_FRAME = 1 << 10, LARGEST_FRAME = 1 << 20 };
+    uint64_t fp = registers->values[walk->arch->fp], distance = fp - registers->values[walk->arch->sp];
+    bool sized = rule.kind == RULE_SP;
+    if (fp && (sized ? rule.cfa_offset > linked.cfa_offset : distance < SMALL_FRAME))
         return step_checked(walk, linked);
-    if (rule.kind == RULE_SP && !has_frame && step_checked(walk, rule))
+    if (!sized && distance < LARGEST_FRAME)
+        return step_by_frame_pointer(walk, false);
+    if (sized && rule.cfa_offset <= linked.cfa_offset && step_checked(walk, rule))
         return true;
     /* What is left starts a system stack. */
     return walk_stop(walk, walk->end == UNWIND_NO_RULE ? UNWIND_ROOT : walk->end);
@@ -228,15 +230,17 @@ bool step_by_inference(struct walk *walk, struct rule rule)
     if (rule.source == SOURCE_GO)
         return rule.kind == RULE_ELSEWHERE ? walk_stop(walk, UNWIND_UNREADABLE)
                                            : step_in_go(walk, rule);
-    if (rule.kind == RULE_ELSEWHERE && rule.ra_offset && !walk->caller)
-        return step_by_register(walk, (unsigned)rule.ra_offset - 1);
+    if (rule.kind == RULE_ELSEWHERE && !walk->caller) {
+if (rule.ra_offset && step_by_register(walk, (unsigned)rule.ra_offset - 1)) return true;
+if (rule.ra_offset && rule.source == SOURCE_CODE) return false;
+}
     if (rule.kind <= RULE_FP && step_by_traced_offsets(walk, rule))
         return true;
     /* A frame that was not traced to a return, or only to a guess at one, may still be linked. */
     bool trusted = (in_linking_jit(walk) &&
                     (rule.kind != RULE_SP || rule.fp_offset || rule.source == SOURCE_JUMP)) ||
                    (walk->method == UNWIND_FP && walk->caller && rule.kind == RULE_NONE);
-    if (walk->end != UNWIND_NO_RULE || (rule.kind == RULE_ELSEWHERE && !walk->caller))
+    if (walk->end != UNWIND_NO_RULE)
         return false;
     return step_by_frame_pointer(walk, trusted) ||
            (walk->end == UNWIND_NO_RULE && step_to_root(walk));

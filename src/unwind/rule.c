@@ -1,6 +1,6 @@
 #include "rule.h"
 
-enum { FIRST_BITS = 4 };
+enum { FIRST_BITS = 4, QUICK_TO_MOVE = 1024 };
 
 struct rule rule_with_offsets(enum rule_kind kind, enum rule_source source, int64_t cfa, int64_t fp,
                               int64_t ra)
@@ -38,9 +38,19 @@ void rule_cache_deinit(struct rule_cache *cache)
     g_free(cache->slots);
 }
 
+static bool is_full(const struct rule_cache *cache)
+{
+    return cache->used == cache->mask / 2;
+}
+
+bool rule_cache_add_is_slow(const struct rule_cache *cache)
+{
+    return is_full(cache) && cache->used > QUICK_TO_MOVE;
+}
+
 void rule_cache_add(struct rule_cache *cache, uint64_t key, struct rule rule)
 {
-    if (++cache->used > cache->mask / 2) {
+    if (is_full(cache)) {
         struct rule_cache old = *cache;
         allocate(cache, 64 - old.shift + 1);
         for (size_t i = 0; i <= old.mask; i++)
@@ -48,5 +58,6 @@ void rule_cache_add(struct rule_cache *cache, uint64_t key, struct rule rule)
                 *rule_cache_slot(cache, old.slots[i].key) = old.slots[i];
         rule_cache_deinit(&old);
     }
-    *rule_cache_slot(cache, key) = (struct rule_slot){key, rule};
+    cache->used++;
+*rule_cache_slot(cache, key) = (struct rule_slot){key, rule};
 }

@@ -85,6 +85,8 @@ struct rule_cache {
 
 void rule_cache_init(struct rule_cache *cache);
 void rule_cache_deinit(struct rule_cache *cache);
+/* Whether the next addition has to move many rules. */
+bool rule_cache_add_is_slow(const struct rule_cache *cache);
 /* The key must be new. */
 void rule_cache_add(struct rule_cache *cache, uint64_t key, struct rule rule);
 

@@ -1,91 +1,8 @@
-/* Runs code symbolically, to learn where a frame without CFI keeps its return address. */
-#include "code.h"
+/* Follows code, to learn where a frame without CFI keeps its return address. */
+#include "path.h"
 
-#include "stack.h"
-
-/* Instructions to follow: within the time of a walk that may not block, and at most. */
-enum { QUICK_STEPS = 400, MAX_STEPS = 8000, ENTRY_STEPS = 200, PLAIN_STEPS = 128 };
-enum { MAX_STORES = 6 };
-/* The base that sp counts from once it has been moved by an unknown amount. */
-enum { MOVED_SP = ARCH_MAX_REGISTERS };
-
-/* A value in terms of the registers at the start of the trace. */
-struct value {
-    enum __attribute__((packed)) { OPAQUE, SUM, LOADED } kind; /* LOADED: the word at the sum */
-    uint8_t base;
-    int32_t offset;
-};
-
-/* One way through the code. */
-struct path {
-    uint64_t address;
-    struct value registers[ARCH_MAX_REGISTERS];
-    struct store {
-        struct value slot, content;
-    } stores[MAX_STORES], latest;
-    size_t store_count;
-    struct value sp_at_call; /* the highest at any call */
-    uint64_t callee;         /* that call's target, or 0 */
-    bool sp_from_fp;         /* sp was reloaded out of the frame that the frame pointer points to */
-};
-
-struct trace {
-    struct code *code;
-    GQueue pending;      /* of struct path, with the fewest calls first: a call may never return */
-    GHashTable *visited; /* addresses */
-    unsigned steps_left;
-};
-
-static bool same_value(struct value a, struct value b)
-{
-    return a.kind != OPAQUE && a.kind == b.kind && a.base == b.base && a.offset == b.offset;
-}
-
-static struct value plus(struct value value, int64_t offset)
-{
-    if (offset != 0 &&
-        (value.kind != SUM || __builtin_add_overflow(value.offset, offset, &value.offset)))
-        value.kind = OPAQUE;
-    return value;
-}
-
-static struct value *stored_at(struct path *path, struct value slot)
-{
-    for (size_t i = 0; i < path->store_count; i++)
-        if (same_value(path->stores[i].slot, slot))
-            return &path->stores[i].content;
-    return NULL;
-}
-
-/* Only saves of the frame pointer and the link register are kept for long. */
-static void store(const struct arch *arch, struct path *path, uint8_t reg, struct value slot)
-{
-    struct value *content = stored_at(path, slot);
-    bool wanted = reg == arch->fp || (arch->link && reg == arch->link);
-    path->latest = (struct store){slot, path->registers[reg]};
-    if (!content && wanted && slot.kind == SUM && path->store_count < MAX_STORES &&
-        (slot.base == arch->sp || slot.base == arch->fp)) {
-        path->stores[path->store_count].slot = slot;
-        content = &path->stores[path->store_count++].content;
-    }
-    if (content)
-        *content = path->registers[reg];
-}
-
-static struct value load(struct path *path, struct value slot)
-{
-    const struct value *content =
-        same_value(path->latest.slot, slot) ? &path->latest.content : stored_at(path, slot);
-    slot.kind = slot.kind == SUM ? LOADED : OPAQUE;
-    return content ? *content : slot;
-}
-
-static void clobber(struct path *path, uint64_t registers)
-{
-    for (; registers; registers &= registers - 1)
-        path->registers[__builtin_ctzll(registers)].kind = OPAQUE;
-}
-
+/* Instructions to follow from an entry point, and in a function that should be plain. */
+enum { ENTRY_STEPS = 200, PLAIN_STEPS = 128 };
 /* Whether a function runs into its return, as do all that it calls. Only such a function does
  * a compiler call from an empty frame.
  */
@@ -108,101 +25,13 @@ static bool surely_returns(struct code *code, uint64_t address)
     return false;
 }
 
-static void apply(const struct arch *arch, struct path *path, const struct instruction *instruction)
-{
-    for (size_t i = 0; i < instruction->effect_count; i++) {
-        const struct effect *effect = &instruction->effects[i];
-        struct value sum = plus(path->registers[effect->base], effect->offset);
-        if (effect->kind == EFFECT_STORE)
-            store(arch, path, effect->reg, sum);
-        else
-            path->registers[effect->reg] = effect->kind == EFFECT_LOAD ? load(path, sum) : sum;
-    }
-    clobber(path, instruction->clobbered);
-    struct value *sp = &path->registers[arch->sp];
-    if (sp->kind != SUM) {
-        path->sp_from_fp |= sp->kind == LOADED && sp->base == arch->fp && sp->offset < 0;
-        path->latest.slot.kind = path->sp_at_call.kind = OPAQUE;
-        *sp = (struct value){SUM, MOVED_SP, 0};
-    }
-    if (instruction->flow == FLOW_CALL) {
-        clobber(path, (register_bit(arch->register_count) - 1) & ~arch->preserved &
-                          ~register_bit(arch->sp));
-        if (path->sp_at_call.kind != SUM || sp->base != path->sp_at_call.base ||
-            sp->offset > path->sp_at_call.offset) {
-            path->sp_at_call = *sp;
-            path->callee = instruction->target;
-        }
-    }
-}
-
-static struct path trace_begin(struct trace *trace, struct code *code, uint64_t address)
-{
-    *trace = (struct trace){.code = code,
-
-                            .visited = g_hash_table_new(NULL, NULL),
-                            .steps_left = code->may_block ? MAX_STEPS : QUICK_STEPS};
-    struct path path = {.address = address};
-    for (uint8_t i = 0; i < code->arch->register_count; i++)
-        path.registers[i] = (struct value){SUM, i, 0};
-    return path;
-}
-
-static void trace_end(struct trace *trace)
-{
-    g_queue_clear_full(&trace->pending, g_free);
-    g_hash_table_unref(trace->visited);
-}
-
-/* A path that has lost track of sp must not block one that has not. */
-static void *visit_key(uint64_t address, bool moved_sp)
-{
-    return GSIZE_TO_POINTER(address << 1 | moved_sp);
-}
-
-/* Runs one instruction, leaving for later the other side of a branch, and what follows a call.
- * After a return or an indirect jump the address stays. Gives FLOW_STOP when the path is done. */
-static enum flow advance(struct trace *trace, struct path *path)
-{
-    bool moved_sp = path->registers[trace->code->arch->sp].base == MOVED_SP;
-    if (!trace->steps_left || !g_hash_table_add(trace->visited, visit_key(path->address, moved_sp)))
-        return FLOW_STOP;
-    trace->steps_left--;
-    struct instruction instruction = code_decode(trace->code, path->address);
-    apply(trace->code->arch, path, &instruction);
-    uint64_t next = path->address + instruction.size;
-    if (instruction.flow == FLOW_BRANCH) {
-        path->address = instruction.target;
-        g_queue_push_head(&trace->pending, g_memdup2(path, sizeof *path));
-    }
-    if (instruction.flow < FLOW_INDIRECT_JUMP)
-        path->address = instruction.flow == FLOW_JUMP ? instruction.target : next;
-    if (instruction.flow != FLOW_CALL)
-        return instruction.flow;
-    g_queue_push_tail(&trace->pending, g_memdup2(path, sizeof *path));
-    return FLOW_STOP;
-}
-
-static bool take_pending(struct trace *trace, struct path *path)
-{
-    g_autofree struct path *next = trace->steps_left ? g_queue_pop_head(&trace->pending) : NULL;
-    if (next)
-        *path = *next;
-    return next;
-}
-
-static bool out_of_time(const struct trace *trace)
-{
-    return !trace->steps_left && !trace->code->may_block;
-}
-
 /* The offset for a struct rule, of a register that has this value when the frame is left. */
 static bool saved_offset(struct value value, uint8_t reg, struct value cfa, int64_t *offset)
 {
     *offset = value.kind == LOADED ? (int64_t)value.offset - cfa.offset : 0;
     if (value.kind == LOADED)
         return value.base == cfa.base && *offset < 0;
-    return same_value(value, (struct value){SUM, reg, 0});
+    return value_same(value, (struct value){SUM, reg, 0});
 }
 
 /* The rule for a path that now leaves its frame, with `extra` bytes on top of the return address.
@@ -211,23 +40,23 @@ static struct rule exit_rule(struct code *code, struct path *path, enum rule_sou
                              int64_t extra)
 {
     const struct arch *arch = code->arch;
-    struct value sp = plus(path->registers[arch->sp], extra), fp = path->registers[arch->fp];
-    struct value ra = arch->link ? path->registers[arch->link] : load(path, sp);
+    struct value sp = value_plus(path->registers[arch->sp], extra), fp = path->registers[arch->fp];
+    struct value ra = arch->link ? path->registers[arch->link] : path_load(path, sp);
     /* Where calls push, the frame ends at its return address, even if the code then moves that. */
     struct value cfa =
         arch->link ? sp
-                   : plus((struct value){ra.kind == LOADED ? SUM : OPAQUE, ra.base, ra.offset},
+                   : value_plus((struct value){ra.kind == LOADED ? SUM : OPAQUE, ra.base, ra.offset},
                           arch->word_size);
-    bool fp_kept = same_value(fp, (struct value){SUM, arch->fp, 0});
+    bool fp_kept = value_same(fp, (struct value){SUM, arch->fp, 0});
 
     /* The path may have run past a call that never returns, into the next function. That looks
      * like a call from an empty frame. */
-    if (same_value(sp, path->sp_at_call) && !surely_returns(code, path->callee))
+    if (value_same(sp, path->sp_at_call) && !surely_returns(code, path->callee))
         return rule_of_kind(RULE_NONE);
     if (!arch->link &&
-        (same_value(fp, (struct value){LOADED, arch->fp, 0}) || (fp_kept && path->sp_from_fp))) {
+        (value_same(fp, (struct value){LOADED, arch->fp, 0}) || (fp_kept && path->sp_from_fp))) {
         struct rule rule = rule_of_linked_frame(arch);
-        rule.moves_sp = !same_value(sp, (struct value){SUM, arch->fp, arch->word_size});
+        rule.moves_sp = !value_same(sp, (struct value){SUM, arch->fp, arch->word_size});
         return rule;
     }
     int64_t fp_offset, ra_offset;
@@ -244,7 +73,7 @@ static struct rule exit_rule(struct code *code, struct path *path, enum rule_sou
         return rule_of_kind(RULE_NONE);
     struct rule rule = rule_with_offsets(cfa.base == arch->sp ? RULE_SP : RULE_FP, source,
                                          cfa.offset, fp_offset, ra_offset);
-    rule.moves_sp = !arch->link && !same_value(plus(sp, arch->word_size), cfa);
+    rule.moves_sp = !arch->link && !value_same(value_plus(sp, arch->word_size), cfa);
     return rule;
 }
 
@@ -273,6 +102,23 @@ static struct rule jump_rule(struct code *code, struct path *path)
                      enters_resolver(code, path->address) ? 2 * code->arch->word_size : 0);
 }
 
+/* A guess that undoes more of a frame is less likely to have taken a jump table for a tail call. */
+static bool is_better_guess(struct rule rule, struct rule best)
+{
+    if (rule.kind > RULE_FP || best.kind > RULE_FP)
+        return rule.kind < best.kind;
+    return rule.kind > best.kind || (rule.kind == best.kind && rule.cfa_offset > best.cfa_offset);
+}
+
+/* After a jump table comes one of its cases. After a tail call comes another function, whose
+ * return gives the same answer as the tail call did. */
+static void guess_past_jump(struct trace *trace, struct path *path)
+{
+    path->guessed = true;
+    path->address += code_decode(trace->code, path->address).size;
+    trace_postpone(trace, path);
+}
+
 struct rule trace_to_exit(struct code *code, uint64_t address, bool caller)
 {
     __attribute__((cleanup(trace_end))) struct trace trace;
@@ -280,23 +126,24 @@ struct rule trace_to_exit(struct code *code, uint64_t address, bool caller)
     if (caller) {
         path.sp_at_call = path.registers[code->arch->sp];
         path.callee = code_callee(code, address);
-        clobber(&path, code->arch->link ? register_bit(code->arch->link) : 0);
+        path_clobber(&path, code->arch->link ? register_bit(code->arch->link) : 0);
     }
     struct rule best = rule_of_kind(RULE_NONE);
     do {
         enum flow flow;
-        while ((flow = advance(&trace, &path)) < FLOW_INDIRECT_JUMP)
+        while ((flow = trace_advance(&trace, &path)) < FLOW_INDIRECT_JUMP)
             continue;
         if (flow == FLOW_STOP)
             continue;
         struct rule rule =
             flow == FLOW_RETURN ? exit_rule(code, &path, SOURCE_CODE, 0) : jump_rule(code, &path);
-        if (rule_is_traced(rule))
-            return rule;
-        if (rule.kind < best.kind && best.kind >= RULE_ELSEWHERE) /* the first with offsets wins */
-            best = rule;
-    } while (take_pending(&trace, &path));
-    return out_of_time(&trace) ? rule_of_kind(RULE_WOULD_BLOCK) : best;
+        if (path.guessed)
+rule.source = SOURCE_JUMP;
+if (rule_is_traced(rule)) return rule;
+if (is_better_guess(rule, best)) best = rule;
+if (flow == FLOW_INDIRECT_JUMP && !path.guessed) guess_past_jump(&trace, &path);
+    } while (trace_take_pending(&trace, &path));
+    return trace_out_of_time(&trace) ? rule_of_kind(RULE_WOULD_BLOCK) : best;
 }
 
 bool trace_from_entry(struct code *code, uint64_t entry, uint64_t address)
@@ -309,10 +156,10 @@ bool trace_from_entry(struct code *code, uint64_t entry, uint64_t address)
         enum flow flow;
         do
             reached |= path.address == address;
-        while ((flow = advance(&trace, &path)) < FLOW_INDIRECT_JUMP);
+        while ((flow = trace_advance(&trace, &path)) < FLOW_INDIRECT_JUMP);
         if (flow == FLOW_RETURN) /* some linkers give a library its first function as entry */
             return false;
-    } while (take_pending(&trace, &path));
+    } while (trace_take_pending(&trace, &path));
     return reached;
 }
 
@@ -331,10 +178,10 @@ bool trace_ends_thread(struct code *code, uint64_t address)
 /* Takes up the code after the lowest dead end below `limit`, as a jump table might. */
 static bool take_unreached(struct trace *trace, uint64_t *from, uint64_t limit)
 {
-    while (*from < limit && g_hash_table_contains(trace->visited, visit_key(*from, false)))
+    while (*from < limit && trace_visited(trace, *from))
         *from += MAX(code_decode(trace->code, *from).size, 1);
     return trace->steps_left && *from <= limit &&
-           !g_hash_table_contains(trace->visited, visit_key(*from, false));
+           !trace_visited(trace, *from);
 }
 
 struct rule trace_frame_size(struct code *code, uint64_t prologue, uint64_t address)
@@ -353,13 +200,13 @@ struct rule trace_frame_size(struct code *code, uint64_t prologue, uint64_t addr
             if (framed && path.address == address && answer.kind == RULE_NONE)
                 answer =
                     rule_with_offsets(RULE_SP, SOURCE_CODE, (int64_t)fp->offset - sp->offset, 0, 0);
-            flow = advance(&trace, &path);
+            flow = trace_advance(&trace, &path);
             if (framed && flow == FLOW_INDIRECT_JUMP)
                 at_switch = path;
             if (framed && fp->base != arch->sp)
                 break;
         }
-        if (take_pending(&trace, &path))
+        if (trace_take_pending(&trace, &path))
             continue;
         if (!at_switch.address || !take_unreached(&trace, &unreached, address))
             break;
@@ -367,6 +214,6 @@ struct rule trace_frame_size(struct code *code, uint64_t prologue, uint64_t addr
         path.address = unreached;
     }
     if (!trace.steps_left)
-        return rule_of_kind(out_of_time(&trace) ? RULE_WOULD_BLOCK : RULE_NONE);
+        return rule_of_kind(trace_out_of_time(&trace) ? RULE_WOULD_BLOCK : RULE_NONE);
     return answer;
 }

@@ -119,7 +119,7 @@ TEST(goroutines_have_a_root)
     need_sampling();
     need_program("go");
     char *program =
-        fixture("chain", "GOCACHE=${GOCACHE:-$OUT.cache} go build -o $OUT unwind/chain.go");
+        fixture("chain", " go build -o $OUT unwind/chain.go");
     assert_callers(profile("", program, ""),
                    "^chain;runtime.goexit[^;]*;runtime.main;main.main;main.outer;main.");
 }
