@@ -86,7 +86,7 @@ static bool step_by_frame_pointer(struct walk *walk, bool trusted)
     if (!(trusted || owns_frame_pointer(walk)))
         return false;
     struct rule rule = rule_of_linked_frame(arch);
-    rule.moves_sp = walk->region->generated;
+    rule.moves_sp = walk->region->generated || arch->link; /* there the link may lie anywhere */
     return step_checked(walk, rule);
 }
 
@@ -97,6 +97,8 @@ static bool step_to_root(struct walk *walk)
     enum { MAX_WORDS = 32 };
     int64_t size = walk->arch->word_size;
     uint64_t sp = walk->registers.values[walk->arch->sp], word;
+    if (walk->arch->link && !walk->caller)
+        return refuse(walk);
     for (int64_t offset = 0;
          offset < MAX_WORDS * size && stack_read(&walk->stack, offset_by(sp, offset), &word);
          offset += size) {
@@ -129,7 +131,6 @@ static bool frame_is_linked(const struct walk *walk, struct rule rule, int64_t f
 /* Every Go function that has a frame links it, right under its return address. */
 static bool step_in_go(struct walk *walk, struct rule rule)
 {
-    
     const struct registers *registers = &walk->registers;
     struct rule linked = rule_of_linked_frame(walk->arch);
     if (rule.kind == RULE_SP && frame_is_linked(walk, rule, linked.fp_offset))
@@ -138,7 +139,8 @@ static bool step_in_go(struct walk *walk, struct rule rule)
         return rule.kind == RULE_SP ? step_checked(walk, rule) : step_by_frame_pointer(walk, false);
 
     enum { SMALL_FRAME = 1 << 10, LARGEST_FRAME = 1 << 20 };
-    uint64_t fp = registers->values[walk->arch->fp], distance = fp - registers->values[walk->arch->sp];
+    uint64_t fp = registers->values[walk->arch->fp],
+             distance = fp - registers->values[walk->arch->sp];
     bool sized = rule.kind == RULE_SP;
     if (fp && (sized ? rule.cfa_offset > linked.cfa_offset : distance < SMALL_FRAME))
         return step_checked(walk, linked);
@@ -188,8 +190,7 @@ bool step_over_red_zone(struct walk *walk, Dwarf_Frame *row)
 static bool step_by_register(struct walk *walk, unsigned number)
 {
     struct registers *registers = &walk->registers;
-    if (walk->caller || !registers_have(registers, number) ||
-        !is_return_address(walk, registers->values[number]))
+    if (!registers_have(registers, number) || !is_return_address(walk, registers->values[number]))
         return refuse(walk);
     /* sp is now anywhere, so the caller has to do without it. */
     struct walk next = *walk;
@@ -212,15 +213,17 @@ bool in_linking_jit(const struct walk *walk)
            walk->region->module == walk->unwinder->linking_jit;
 }
 
-static bool step_by_traced_offsets(struct walk *walk, struct rule rule)
+static bool step_by_checked_offsets(struct walk *walk, struct rule rule)
 {
     if (rule.kind == RULE_FP)
         return step_checked(walk, rule);
     bool linked = rule.fp_offset && frame_is_linked(walk, rule, rule.fp_offset);
     if (linked && walk->caller && walk->region->generated)
         walk->unwinder->linking_jit = walk->region->module;
-    bool may_use_sp =
-        walk->sp_unsure_at != walk->count && !(walk->method == UNWIND_FP && walk->caller);
+    /* Native x86 code that calls into a JIT gets its sp back, whatever happens inside. */
+    bool sp_sure =
+        walk->sp_unsure_at != walk->count || (rule.source == SOURCE_CFI && !walk->arch->link);
+    bool may_use_sp = sp_sure && !(walk->method == UNWIND_FP && walk->caller);
     return (linked || may_use_sp) && step_checked(walk, rule);
 }
 
@@ -231,10 +234,12 @@ bool step_by_inference(struct walk *walk, struct rule rule)
         return rule.kind == RULE_ELSEWHERE ? walk_stop(walk, UNWIND_UNREADABLE)
                                            : step_in_go(walk, rule);
     if (rule.kind == RULE_ELSEWHERE && !walk->caller) {
-if (rule.ra_offset && step_by_register(walk, (unsigned)rule.ra_offset - 1)) return true;
-if (rule.ra_offset && rule.source == SOURCE_CODE) return false;
-}
-    if (rule.kind <= RULE_FP && step_by_traced_offsets(walk, rule))
+        if (rule.ra_offset && step_by_register(walk, (unsigned)rule.ra_offset - 1))
+            return true;
+        if (rule.ra_offset && rule.source == SOURCE_CODE)
+            return false;
+    }
+    if (rule.kind <= RULE_FP && step_by_checked_offsets(walk, rule))
         return true;
     /* A frame that was not traced to a return, or only to a guess at one, may still be linked. */
     bool trusted = (in_linking_jit(walk) &&

@@ -135,7 +135,8 @@ static struct rule fp_from_sp(struct unwind_table *table, struct code *code, uin
 struct rule table_learn_rule(struct unwind_table *table, uint64_t address, unsigned question,
                              bool may_block)
 {
-    if (!may_block && (!table->opened || (question & ASK_FP_FROM_SP) || rule_cache_add_is_slow(&table->cache)))
+    if (!may_block &&
+        (!table->opened || (question & ASK_FP_FROM_SP) || rule_cache_add_is_slow(&table->cache)))
         return rule_of_kind(RULE_WOULD_BLOCK);
     table_open(table);
     struct code code;

@@ -72,7 +72,7 @@ static void apply(const struct arch *arch, struct path *path, const struct instr
     }
     if (instruction->flow == FLOW_CALL) {
         path_clobber(path, (register_bit(arch->register_count) - 1) & ~arch->preserved &
-                          ~register_bit(arch->sp));
+                               ~register_bit(arch->sp));
         if (path->sp_at_call.kind != SUM || sp->base != path->sp_at_call.base ||
             sp->offset > path->sp_at_call.offset) {
             path->sp_at_call = *sp;

@@ -24,8 +24,8 @@ struct path {
     size_t store_count;
     struct value sp_at_call; /* the highest at any call */
     uint64_t callee;         /* that call's target, or 0 */
-    bool guessed; /* it went on after an indirect jump */
-bool sp_from_fp;         /* sp was reloaded out of the frame that the frame pointer points to */
+    bool guessed;            /* it went on after an indirect jump */
+    bool sp_from_fp;         /* sp was reloaded out of the frame that the frame pointer points to */
 };
 
 struct trace {

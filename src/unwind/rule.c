@@ -59,5 +59,5 @@ void rule_cache_add(struct rule_cache *cache, uint64_t key, struct rule rule)
         rule_cache_deinit(&old);
     }
     cache->used++;
-*rule_cache_slot(cache, key) = (struct rule_slot){key, rule};
+    *rule_cache_slot(cache, key) = (struct rule_slot){key, rule};
 }

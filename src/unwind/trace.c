@@ -44,9 +44,10 @@ static struct rule exit_rule(struct code *code, struct path *path, enum rule_sou
     struct value ra = arch->link ? path->registers[arch->link] : path_load(path, sp);
     /* Where calls push, the frame ends at its return address, even if the code then moves that. */
     struct value cfa =
-        arch->link ? sp
-                   : value_plus((struct value){ra.kind == LOADED ? SUM : OPAQUE, ra.base, ra.offset},
-                          arch->word_size);
+        arch->link
+            ? sp
+            : value_plus((struct value){ra.kind == LOADED ? SUM : OPAQUE, ra.base, ra.offset},
+                         arch->word_size);
     bool fp_kept = value_same(fp, (struct value){SUM, arch->fp, 0});
 
     /* The path may have run past a call that never returns, into the next function. That looks
@@ -138,10 +139,13 @@ struct rule trace_to_exit(struct code *code, uint64_t address, bool caller)
         struct rule rule =
             flow == FLOW_RETURN ? exit_rule(code, &path, SOURCE_CODE, 0) : jump_rule(code, &path);
         if (path.guessed)
-rule.source = SOURCE_JUMP;
-if (rule_is_traced(rule)) return rule;
-if (is_better_guess(rule, best)) best = rule;
-if (flow == FLOW_INDIRECT_JUMP && !path.guessed) guess_past_jump(&trace, &path);
+            rule.source = SOURCE_JUMP;
+        if (rule_is_traced(rule))
+            return rule;
+        if (is_better_guess(rule, best))
+            best = rule;
+        if (flow == FLOW_INDIRECT_JUMP && !path.guessed)
+            guess_past_jump(&trace, &path);
     } while (trace_take_pending(&trace, &path));
     return trace_out_of_time(&trace) ? rule_of_kind(RULE_WOULD_BLOCK) : best;
 }
@@ -180,8 +184,7 @@ static bool take_unreached(struct trace *trace, uint64_t *from, uint64_t limit)
 {
     while (*from < limit && trace_visited(trace, *from))
         *from += MAX(code_decode(trace->code, *from).size, 1);
-    return trace->steps_left && *from <= limit &&
-           !trace_visited(trace, *from);
+    return trace->steps_left && *from <= limit && !trace_visited(trace, *from);
 }
 
 struct rule trace_frame_size(struct code *code, uint64_t prologue, uint64_t address)

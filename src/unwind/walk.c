@@ -170,7 +170,8 @@ static bool step_by_kind(struct walk *walk, struct rule rule)
     if (rule.kind == RULE_SIGRETURN)
         return step_out_of_handler(walk, rule);
 
-    if (rule.kind == RULE_NONE || rule.source != SOURCE_CFI) {
+    if (rule.kind == RULE_NONE || rule.source != SOURCE_CFI ||
+        (rule.kind == RULE_SP && walk->sp_unsure_at == walk->count)) {
         if (walk->method == UNWIND_DWARF && rule.source != SOURCE_GO)
             return walk_stop(walk, UNWIND_NO_RULE);
         return step_by_inference(walk, rule);
@@ -203,7 +204,7 @@ G_GNUC_NO_INLINE static bool step_slowly(struct walk *walk, struct rule rule)
 
 static inline bool step(struct walk *walk, struct rule rule)
 {
-    bool simple = rule.kind == RULE_SP ||
+    bool simple = (rule.kind == RULE_SP && walk->sp_unsure_at != walk->count) ||
                   (rule.kind == RULE_FP && registers_have(&walk->registers, walk->arch->fp));
     if (G_LIKELY(simple && rule.source == SOURCE_CFI && !walk->all_registers))
         return step_by_offsets(walk, rule);
@@ -282,6 +283,11 @@ static void walk_again_with_doubt(struct walk *walk)
 {
     walk->doubted = walk->count;
     walk_from_leaf(walk);
+    /* No call leads to the last frame, so the step before it was already wrong. */
+    if (walk->count == walk->doubted && walk->end == UNWIND_ROOT && walk->doubted > 1) {
+        walk->doubted--;
+        walk_from_leaf(walk);
+    }
     if (walk->count == walk->doubted && walk->end != UNWIND_WOULD_BLOCK)
         walk_stop(walk, UNWIND_NO_CODE);
 }

@@ -114,12 +114,26 @@ TEST_LOOP(each_method_finds_the_chain, 3)
     assert_callers(folded, g_str_equal(method, "fp") ? ";main;outer;" : WHOLE "main;outer;");
 }
 
+TEST(one_stack_runs_through_native_and_jit_code)
+{
+    need_sampling();
+    need_program("node");
+    write_file("parse.js", "const text = JSON.stringify(Array(999).fill({a: 'b'}));\n"
+                           "function hot() { return JSON.parse(text).length; }\n"
+                           "for (let i = 0; i < 1000; i++) hot();\n");
+    char *folded = profile("", "node", "parse.js");
+    long all = folded_count(folded, "JsonParse"),
+         whole = folded_count(folded, "^[^;]+;_start;.*JsonParse");
+    if (all == 0)
+        skip("node has no symbols");
+    ck_assert_msg(whole >= all * 9 / 10, "%.3000s", folded);
+}
+
 TEST(goroutines_have_a_root)
 {
     need_sampling();
     need_program("go");
-    char *program =
-        fixture("chain", " go build -o $OUT unwind/chain.go");
+    char *program = fixture("chain", " go build -o $OUT unwind/chain.go");
     assert_callers(profile("", program, ""),
                    "^chain;runtime.goexit[^;]*;runtime.main;main.main;main.outer;main.");
 }

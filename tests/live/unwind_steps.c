@@ -136,12 +136,12 @@ static const char *const builds[] = {
     "gcc -O2 -fno-omit-frame-pointer -fcf-protection -Wl,-z,ibtplt",
     "clang -O2 -fuse-ld=lld",
     "clang -O2 -fno-omit-frame-pointer -momit-leaf-frame-pointer -fuse-ld=mold",
-    "gcc -O2 -g -fno-asynchronous-unwind-tables",
-    "gcc -O2 -fno-asynchronous-unwind-tables -DNO_CFI",
+    "gcc -O2 -g -fno-asynchronous-unwind-tables -Wl,-z,now",
+    "gcc -O2 -fno-asynchronous-unwind-tables -Wl,-z,now -DNO_CFI",
 
     "gcc -O2 -static",
     "gcc -O2 -m32",
-    "clang -O2 -m32 -fuse-ld=lld",
+    "clang -O2 -m32 -fuse-ld=lld -Wl,-z,now",
 };
 
 TEST_LOOP(every_instruction_has_its_true_callers, G_N_ELEMENTS(builds))

@@ -170,6 +170,16 @@ TEST(arm64_code_without_cfi_is_followed_to_its_return)
                    "in_bare-1 in_start-1 (root)");
 }
 
+TEST(arm64_frame_pointer_says_nothing_of_sp)
+{
+    load(&arch_arm64, "");
+    registers_set(&registers, ARM_FP, STACK);
+    registers_set(&registers, ARM_LR, at("in_frameless"));
+    assert_callers(at("spinner"), WORDS(0, at("in_frameless"), at("in_framed"), 0),
+                   "in_frameless-1 (no rule)");
+    assert_callers(at("spinner"), WORDS(0, at("in_start")), "(no rule)");
+}
+
 TEST(arm64_signal_frame_restores_the_link_register)
 {
     load(&arch_arm64, "");
@@ -212,6 +222,17 @@ TEST(wrong_cfi_gives_way_to_the_instructions)
     load(&arch_x86_64, "");
     assert_callers(at("in_careless"), WORDS(77, at("in_start")), "in_start-1 (root)");
     assert_callers(at("in_careless"), WORDS(0, at("in_start")), "in_start-1 (root)");
+}
+
+TEST(stale_return_addresses_fool_no_guess)
+{
+    load(&arch_x86_64, "");
+    assert_callers(at("in_switcher"), WORDS(at("in_frameless"), at("in_start")),
+                   "in_start-1 (root)");
+    assert_callers(at("leaf"), WORDS(at("in_quitter"), at("in_frameless"), at("in_framed")),
+                   "in_quitter-1 (no rule)");
+    assert_callers(at("in_careless"), WORDS(at("leaf") + 1, at("in_start"), 77),
+                   "in_start-1 (root)");
 }
 
 TEST(a_frame_pointer_counts_only_if_no_return_address_lies_under_it)
