@@ -63,6 +63,8 @@ uninstall:
 clean:
 	rm -rf $(BUILD)
 
+include scripts/package.mk
+
 print-cppflags:
 	@echo $(filter-out -DERRBAR_VERSION=%,$(ALL_CPPFLAGS))
 
