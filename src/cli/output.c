@@ -151,7 +151,7 @@ static void summarize(const struct output *output, const struct tree *tree)
     destination_write(job.path, write_summary, &job, NULL);
 }
 
-static void warn(const struct tree *tree)
+void output_warn(const struct tree *tree)
 {
     g_autoptr(GArray) remarks = describe_tree(tree);
     for (guint i = 0; i < remarks->len; i++) {
@@ -159,6 +159,20 @@ static void warn(const struct tree *tree)
         if (said->level == NOTE_WARNING)
             say_note(said->level, said->text);
     }
+}
+
+static bool do_job(const struct output *output, size_t i, const struct tree *tree, struct job *job,
+                   GError **error)
+{
+    const bool planned = plan_job(output, i, job, error);
+    job->tree = tree;
+    return planned && destination_write(job->path, write_job, job, error);
+}
+
+bool output_write_one(const struct output *output, size_t i, const struct tree *tree,
+                      GError **error)
+{
+    return do_job(output, i, tree, &(struct job){0}, error);
 }
 
 struct outcome {
@@ -172,9 +186,7 @@ static void write_destination(const struct output *output, size_t i, const struc
 {
     struct job job;
     g_autoptr(GError) error = NULL;
-    const bool planned = plan_job(output, i, &job, &error);
-    job.tree = tree;
-    if (planned && destination_write(job.path, write_job, &job, &error))
+    if (do_job(output, i, tree, &job, &error))
         outcome->described |= job.kind.terminal && g_str_equal(job.format->ending, ".txt");
     else if (outcome->failure)
         say_failure(error);
@@ -196,7 +208,7 @@ bool output_write(const struct output *output, const struct profile *profile, bo
         if (fresh && !output->quiet)
             summarize(output, tree);
         else if (fresh || !tree->total.weight)
-            warn(tree);
+            output_warn(tree);
     }
     if (fresh && profile->samples.count && (outcome.failure || outcome.only_terminal))
         keep(output, profile, outcome.failure != NULL);

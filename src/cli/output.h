@@ -40,3 +40,8 @@ bool output_needs_lines(const struct output *output);
  * stderr, and is kept in the cache folder if it only went to a terminal or could not be written. */
 bool output_write(const struct output *output, const struct profile *profile, bool fresh,
                   GError **error);
+/* Writes the destination with that index, and prints nothing. */
+bool output_write_one(const struct output *output, size_t i, const struct tree *tree,
+                      GError **error);
+/* Prints the warnings among the remarks on a tree. */
+void output_warn(const struct tree *tree);

@@ -1,4 +1,5 @@
 /* errbar record: launch or attach, and write a profile. */
+#include "every.h"
 #include "output.h"
 #include "progress.h"
 #include "session.h"
@@ -10,6 +11,7 @@
 struct request {
     struct session_options session;
     struct output output;
+    struct every_options every;
     uint64_t repeats;
     double until_se; /* or 0 */
 };
@@ -30,6 +32,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case ARGP_KEY_INIT:
         state->child_inputs[0] = &request->session;
         state->child_inputs[1] = &request->output;
+        state->child_inputs[2] = &request->every;
         break;
     case KEY_UNTIL_SE:
         request->until_se = parse_share(state, "--until-se", text);
@@ -42,6 +45,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case ARGP_KEY_END:
         if (request->repeats > 1 && !request->session.command)
             usage_error(state, "--repeat is only for a launched command");
+        if (request->session.record.window_ns && (request->repeats > 1 || request->until_se > 0))
+            usage_error(state, "--every cannot be used with --repeat or --until-se");
         break;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -54,8 +59,10 @@ static const struct argp record_argp = {
     .parser = parse_option,
     .args_doc = "-- COMMAND [ARG...]\n-p PID[,PID...]",
     .doc = "Launch or attach, and write a profile with an error bound on every share.",
-    .children =
-        (const struct argp_child[]){{&session_argp, .group = 1}, {&output_argp, .group = 2}, {0}},
+    .children = (const struct argp_child[]){{&session_argp, .group = 1},
+                                            {&output_argp, .group = 2},
+                                            {&every_argp, .group = 3},
+                                            {0}},
 };
 
 static void show_progress(const struct recorder_progress *progress)
@@ -116,14 +123,16 @@ static int record(const struct request *request, struct session *session)
 
 int record_main(int argc, char **argv)
 {
-    struct request request = {.repeats = 1};
+    struct request request = {.repeats = 1, .every = {&request.session, &request.output}};
     argp_parse(&record_argp, argc, argv, ARGP_IN_ORDER, NULL, &request);
     request.output.symbols.no_lines = !output_needs_lines(&request.output);
     request.output.symbols.progress = request.output.quiet ? NULL : show_download;
 
     g_autoptr(GError) error = NULL;
     int status = 0;
-    if (output_check(&request.output, &error)) {
+    if (request.session.record.window_ns) {
+        status = every_record(&request.every);
+    } else if (output_check(&request.output, &error)) {
         struct session session;
         session_init(&session, &request.session, &request.output.symbols);
         status = record(&request, &session);
@@ -131,6 +140,7 @@ int record_main(int argc, char **argv)
     } else {
         status = say_failure(error);
     }
+    every_options_deinit(&request.every);
     output_deinit(&request.output);
     session_options_deinit(&request.session);
     return status;

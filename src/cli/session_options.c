@@ -78,6 +78,7 @@ static char *cgroup_folder(const char *path)
 static void settle_period(const struct argp_state *state, struct session_options *options)
 {
     struct sampler_options *sampler = &options->record.sampler;
+    const double usual_hz = options->record.window_ns ? 99 : 1000;
     if (options->rate_hz > 0 && options->period_text)
         usage_error(state, "-F and --period both set the rate; give one");
     if (options->rate_hz > 0 && sampler->counter)
@@ -90,7 +91,8 @@ static void settle_period(const struct argp_state *state, struct session_options
     else if (options->period_text)
         sampler->period = parse_time(state, "--period", options->period_text);
     else
-        sampler->period = (uint64_t)llround(1e9 / (options->rate_hz > 0 ? options->rate_hz : 1000));
+        sampler->period =
+            (uint64_t)llround(1e9 / (options->rate_hz > 0 ? options->rate_hz : usual_hz));
     if (!sampler->period)
         usage_error(state, "--period must be above 0");
 }
