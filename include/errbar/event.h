@@ -16,7 +16,15 @@ enum event_type {
     EVENT_LOST,         /* records of any type were dropped */
     EVENT_THROTTLE,
     EVENT_UNTHROTTLE,
+    EVENT_FREE, /* of a sampled block */
     EVENT_TICK, /* made by the reader of the rings, to act in order with the kernel's events */
+};
+
+/* A sampled allocation. */
+struct block {
+    uint64_t serial; /* 0 in any other sample */
+    uint64_t size;
+    uint16_t entry; /* enum alloc_entry */
 };
 
 struct sample {
@@ -26,6 +34,7 @@ struct sample {
     const uint64_t *kernel_chain, *user_chain; /* leaf first */
     uint32_t stack_size, kernel_depth, user_depth;
     bool copy_full;
+    struct block block;
 };
 
 /* Since sampling began. */
@@ -52,8 +61,9 @@ struct event {
         char name[TASK_NAME_SIZE]; /* EVENT_RENAME, EVENT_EXEC */
         struct {
             pid_t pid, tid;
-        } parent;        /* EVENT_FORK: who made it. EVENT_EXIT: who will wait for it. */
-        uint64_t amount; /* EVENT_THREAD_TOTAL: nanoseconds. EVENT_LOST: records. */
+        } parent; /* EVENT_FORK: who made it. EVENT_EXIT: who will wait for it. */
+        /* EVENT_THREAD_TOTAL: nanoseconds. EVENT_LOST: records. EVENT_FREE: the block's serial. */
+        uint64_t amount;
         struct tick tick;
     };
 };

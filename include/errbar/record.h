@@ -4,6 +4,7 @@
  * thread touches the profile and the symbolizer. */
 #pragma once
 
+#include <errbar/alloc.h>
 #include <errbar/sample.h>
 #include <errbar/symbol.h>
 
@@ -16,6 +17,8 @@ struct scope {
     size_t pid_count;
     const char
         *cgroup; /* a folder. Beside pids, it holds just them and is sampled in their place */
+    /* If not NULL, the samples are the allocations that come through it, in a single window. */
+    struct alloc_channel *allocations;
 };
 
 struct record_options {

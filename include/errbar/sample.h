@@ -23,6 +23,7 @@ struct sampler_options {
     const struct counter *counter; /* NULL for the CPU clock */
     uint64_t period;               /* nanoseconds, or occurrences */
     size_t ring_size;              /* the most for one CPU, a power of two; 0 to fit the rate */
+    bool silent; /* the samples come from elsewhere: report only tasks and mappings */
 };
 
 /* What this machine and user were granted. */
@@ -31,7 +32,7 @@ struct sampler_grant {
     uint64_t period;
     size_t ring_size, stack_size;
     unsigned cpus;
-    bool kernel;
+    bool kernel, silent;
 };
 
 struct sampler;

@@ -35,6 +35,8 @@ uint64_t parse_time(const struct argp_state *state, const char *option, const ch
 double parse_share(const struct argp_state *state, const char *option, const char *text);
 uint64_t parse_count(const struct argp_state *state, const char *option, const char *text,
                      uint64_t least, uint64_t most);
+/* Bytes, from 1 to 1 TiB: "4096", "64K", "2M" or "1GiB". */
+uint64_t parse_size(const struct argp_state *state, const char *option, const char *text);
 /* The index of `text` among `choices`. */
 size_t parse_choice(const struct argp_state *state, const char *option, const char *text,
                     const char *const *choices, size_t count);

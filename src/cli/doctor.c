@@ -64,7 +64,8 @@ static void check_cpu_wide(void)
 static void check_counters(void)
 {
     g_autoptr(GError) error = NULL;
-    const struct sampler_options options = {&counters[0], counters[0].default_period, 64 << 10};
+    const struct sampler_options options = {
+        .counter = &counters[0], .period = counters[0].default_period, .ring_size = 64 << 10};
     g_autoptr(Sampler) sampler = sampler_create(&options, NULL, &error);
     report(sampler, "hardware counters", sampler ? "-e cycles and the like" : error->message);
 }

@@ -198,7 +198,7 @@ static void write_destination(const struct output *output, size_t i, const struc
 bool output_write(const struct output *output, const struct profile *profile, bool fresh,
                   GError **error)
 {
-    struct outcome outcome = {.only_terminal = true};
+    struct outcome outcome = {.only_terminal = !output->secondary};
     g_autoptr(Tree) tree = tree_create(profile, &output->view, &outcome.failure);
     for (size_t i = 0; tree && i < destination_count(output); i++)
         write_destination(output, i, tree, &outcome);

@@ -21,6 +21,7 @@ struct output {
     unsigned rows;                 /* --rows, or 0 for the default */
     bool bounds;
     bool quiet;
+    bool secondary;   /* a run's other profile is the one that is kept after a terminal shows it */
     GPtrArray *paths; /* each -o; empty when the profile goes to stdout */
     GArray *folders;  /* behind symbols.folders */
 };

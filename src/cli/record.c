@@ -3,6 +3,7 @@
 #include "output.h"
 #include "progress.h"
 #include "session.h"
+#include "two_profiles.h"
 
 #include <errbar/stats.h>
 
@@ -47,6 +48,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
             usage_error(state, "--repeat is only for a launched command");
         if (request->session.record.window_ns && (request->repeats > 1 || request->until_se > 0))
             usage_error(state, "--every cannot be used with --repeat or --until-se");
+        if (request->session.record.window_ns && request->session.alloc_interval)
+            usage_error(state, "--every is for the modes that can attach, and not for -m alloc");
+        if (request->output.view.live && !request->session.alloc_interval)
+            usage_error(state, "--live is only for -m alloc");
         break;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -99,20 +104,36 @@ static void record_run(const struct request *request, struct session *session,
     progress_clear();
 }
 
+/* `allocations` is the second profile of -m cpu,alloc, or NULL. */
+static bool write_profiles(const struct request *request, const struct session *session,
+                           const struct profile *profile, const struct profile *allocations,
+                           GError **error)
+{
+    if (allocations && !two_profiles_write(&request->output, profile, allocations, error))
+        return false;
+    if (session->allocations && !(allocations ?: profile)->samples.count &&
+        !alloc_channel_was_used(session->allocations, error))
+        return false;
+    return allocations || output_write(&request->output, profile, true, error);
+}
+
 /* Returns the first status that is not 0, with our own failure before the command's. */
 static int record(const struct request *request, struct session *session)
 {
     g_autoptr(Profile) profile = profile_create(request->session.mode);
+    g_autoptr(Profile) allocations = session->alloc_recorder ? profile_create(MODE_ALLOC) : NULL;
     int status = 0;
     for (uint64_t run = 1;; run++) {
         const int refused = session_start(session, output_is_piped(&request->output));
         if (refused && run == 1)
             return refused;
+        if (!refused && allocations)
+            recorder_fill(session->alloc_recorder, allocations);
         if (!refused)
             record_run(request, session, profile);
         g_autoptr(GError) error = NULL;
         const bool is_last = refused || run == request->repeats || session->signal;
-        if (is_last && !output_write(&request->output, profile, true, &error))
+        if (is_last && !write_profiles(request, session, profile, allocations, &error))
             status = say_failure(error);
         const int ended = refused ? refused : session_finish(session);
         status = status ? status : ended;
@@ -132,7 +153,8 @@ int record_main(int argc, char **argv)
     int status = 0;
     if (request.session.record.window_ns) {
         status = every_record(&request.every);
-    } else if (output_check(&request.output, &error)) {
+    } else if (request.session.also_alloc ? two_profiles_check(&request.output, &error)
+                                          : output_check(&request.output, &error)) {
         struct session session;
         session_init(&session, &request.session, &request.output.symbols);
         status = record(&request, &session);

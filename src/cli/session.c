@@ -38,11 +38,15 @@ void session_init(struct session *session, const struct session_options *options
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){descriptors->rlim_max, descriptors->rlim_max});
     take_over_signals(session);
     session->recorder = recorder_create(&options->record, symbols, session->notes);
+    if (options->also_alloc)
+        session->alloc_recorder = recorder_create(&options->record, symbols, session->notes);
 }
 
 void session_deinit(struct session *session)
 {
     recorder_destroy(session->recorder);
+    g_clear_pointer(&session->alloc_recorder, recorder_destroy);
+    g_clear_pointer(&session->allocations, alloc_channel_destroy);
     own_cgroup_remove(&session->cgroup);
     companion_end(&session->witness);
     fd_clear(&session->signal_fd);
@@ -88,13 +92,41 @@ static int start_attached(struct session *session, GError **error)
                                                                                 : EXIT_OWN_FAILURE;
 }
 
+static bool prepare_allocations(struct session *session, struct launch_options *command,
+                                GError **error)
+{
+    if (!session->options->alloc_interval)
+        return true;
+    g_clear_pointer(&session->allocations, alloc_channel_destroy);
+    if (!alloc_check_program(*command->argv, error) ||
+        !(session->allocations =
+              alloc_channel_create(session->options->alloc_interval, session->notes, error)))
+        return false;
+    command->environment = alloc_channel_environment(session->allocations);
+    return true;
+}
+
+/* The allocations' small rings come first, so that the CPU's can take the locked memory left. */
+static bool start_recorders(struct session *session, struct scope scope, GError **error)
+{
+    scope.allocations = session->allocations;
+    if (session->alloc_recorder) {
+        if (!recorder_start(session->alloc_recorder, &scope, session->signal_fd, error))
+            return false;
+        session->alloc_recorder_runs = true;
+        scope.allocations = NULL;
+    }
+    return recorder_start(session->recorder, &scope, session->signal_fd, error);
+}
+
 /* A delayed recording attaches to the command, which so runs undisturbed until then. */
 static int start_launched(struct session *session, bool stdout_to_stderr, GError **error)
 {
     const struct session_options *options = session->options;
     struct launch *launch = &session->launch;
-    const struct launch_options command = {options->command, &session->heritage, stdout_to_stderr};
+    struct launch_options command = {options->command, &session->heritage, stdout_to_stderr, NULL};
     if ((!session->witness.pid && !witness_start(&session->witness, error)) ||
+        !prepare_allocations(session, &command, error) ||
         !launch_prepare(launch, &command, error) ||
         (options->own_cgroup && !own_cgroup_create(&session->cgroup, launch->pid, error)))
         return EXIT_OWN_FAILURE;
@@ -104,7 +136,7 @@ static int start_launched(struct session *session, bool stdout_to_stderr, GError
                                 .pid_count = 1,
                                 .cgroup = session->cgroup.folder};
     if (options->delay_ns ? !recorder_check(session->recorder, &scope, error)
-                          : !recorder_start(session->recorder, &scope, session->signal_fd, error))
+                          : !start_recorders(session, scope, error))
         return EXIT_OWN_FAILURE;
     if (!launch_release(launch, error))
         return (*error)->code == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
@@ -112,8 +144,7 @@ static int start_launched(struct session *session, bool stdout_to_stderr, GError
         return 0;
     if (launch_ends_within(launch, options->delay_ns, session->signal_fd))
         notes_add(session->notes, NOTE_WARNING, "the command ended before --delay was over");
-    return recorder_start(session->recorder, &scope, session->signal_fd, error) ? 0
-                                                                                : EXIT_OWN_FAILURE;
+    return start_recorders(session, scope, error) ? 0 : EXIT_OWN_FAILURE;
 }
 
 int session_start(struct session *session, bool stdout_to_stderr)
@@ -132,6 +163,18 @@ int session_start(struct session *session, bool stdout_to_stderr)
     return status;
 }
 
+/* It ends with the first recorder, whose steps come often enough for both. */
+static void collect_allocations(struct session *session, bool to_the_end)
+{
+    if (to_the_end)
+        recorder_stop(session->alloc_recorder);
+    struct pollfd more = {.fd = recorder_fd(session->alloc_recorder), .events = POLLIN};
+    while ((session->alloc_recorder_runs =
+                recorder_collect(session->alloc_recorder) != RECORDER_ENDED) &&
+           to_the_end)
+        poll(&more, 1, -1);
+}
+
 enum recorder_state session_step(struct session *session, int other_fd)
 {
     struct pollfd fds[] = {{.fd = recorder_fd(session->recorder), .events = POLLIN},
@@ -139,7 +182,10 @@ enum recorder_state session_step(struct session *session, int other_fd)
                            {.fd = other_fd, .events = POLLIN}};
     if (poll(fds, G_N_ELEMENTS(fds), -1) > 0 && fds[1].revents)
         take_signals(session);
-    return recorder_collect(session->recorder);
+    const enum recorder_state state = recorder_collect(session->recorder);
+    if (session->alloc_recorder_runs)
+        collect_allocations(session, state == RECORDER_ENDED);
+    return state;
 }
 
 static void end_command(const struct launch *launch)

@@ -16,6 +16,8 @@ struct session_options {
     bool machine, own_cgroup, kill;
 
     enum profile_mode mode;
+    bool also_alloc;         /* -m cpu,alloc; the mode is then MODE_CPU */
+    uint64_t alloc_interval; /* 0 unless allocations are recorded */
     struct record_options record;
     double rate_hz;          /* as given, or 0 */
     const char *period_text; /* its unit depends on the event */
@@ -29,6 +31,10 @@ struct session {
     const struct session_options *options;
     struct notes *notes;
     struct recorder *recorder;
+    /* For also_alloc, or NULL. Fill it too; session_step collects both. */
+    struct recorder *alloc_recorder;
+    struct alloc_channel *allocations; /* of the latest launch, or NULL */
+    bool alloc_recorder_runs;
     int signal_fd;     /* SIGINT, SIGTERM and SIGHUP, which are blocked */
     int signal;        /* the first of them that came, or 0 */
     bool command_over; /* the user has stopped waiting for the command */

@@ -3,7 +3,16 @@
 #include <math.h>
 #include <unistd.h>
 
-enum { KEY_CGROUP = 0x300, KEY_OWN_CGROUP, KEY_PERIOD, KEY_DELAY, KEY_KILL, KEY_UNWIND, KEY_RING };
+enum {
+    KEY_CGROUP = 0x300,
+    KEY_OWN_CGROUP,
+    KEY_PERIOD,
+    KEY_DELAY,
+    KEY_KILL,
+    KEY_UNWIND,
+    KEY_RING,
+    KEY_ALLOC_INTERVAL
+};
 
 static const struct argp_option option_table[] = {
     {.doc = "What to profile, if not a command:", .group = 1},
@@ -11,7 +20,9 @@ static const struct argp_option option_table[] = {
     {"cgroup", KEY_CGROUP, "PATH", 0, "Whatever runs in this cgroup", 0},
     {"all", 'a', NULL, 0, "The whole machine", 0},
     {.doc = "Sampling:", .group = 2},
-    {"mode", 'm', "MODE", 0, "cpu (default), wall, off, lock or alloc", 0},
+    {"mode", 'm', "MODE", 0, "cpu (default), wall, off, lock, alloc or cpu,alloc", 0},
+    {"alloc-interval", KEY_ALLOC_INTERVAL, "SIZE", 0,
+     "Mean bytes between sampled allocations: 4096, 64K, 2M (default 512K)", 0},
     {"frequency", 'F', "HZ", 0, "Nominal samples a second for each thread (default 1000)", 0},
     {"period", KEY_PERIOD, "TIME|N", 0, "An exact period: a time, or with -e a count", 0},
     {"event", 'e', "EVENT", 0, "Sample cycles, cache-misses, page-faults, ... instead of time", 0},
@@ -108,6 +119,22 @@ static void check_target(const struct argp_state *state, const struct session_op
                     options->kill ? "--kill" : "--own-cgroup");
 }
 
+static void settle_alloc(const struct argp_state *state, struct session_options *options)
+{
+    if (options->mode != MODE_ALLOC && !options->also_alloc) {
+        if (options->alloc_interval)
+            usage_error(state, "--alloc-interval is only for -m alloc");
+        return;
+    }
+    if (!options->command)
+        usage_error(state, "-m alloc cannot attach, since it preloads a library; give -- COMMAND");
+    if (!options->also_alloc &&
+        (options->rate_hz > 0 || options->period_text || options->record.sampler.counter))
+        usage_error(state,
+                    "-m alloc samples bytes; use --alloc-interval in place of -F, --period or -e");
+    options->alloc_interval = options->alloc_interval ?: ALLOC_DEFAULT_INTERVAL;
+}
+
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
     static const char *const methods[] = {"auto", "dwarf", "fp", "libunwind"};
@@ -124,8 +151,14 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         options->machine = true;
         break;
     case 'm':
-        options->mode =
-            (enum profile_mode)parse_choice(state, "-m", text, profile_mode_names, MODE_COUNT);
+        options->also_alloc = g_str_equal(text, "cpu,alloc") || g_str_equal(text, "alloc,cpu");
+        options->mode = options->also_alloc
+                            ? MODE_CPU
+                            : (enum profile_mode)parse_choice(state, "-m", text, profile_mode_names,
+                                                              MODE_COUNT);
+        break;
+    case KEY_ALLOC_INTERVAL:
+        options->alloc_interval = parse_size(state, "--alloc-interval", text);
         break;
     case 'F':
         options->rate_hz = parse_rate(state, text);
@@ -163,6 +196,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         break;
     case ARGP_KEY_END:
         check_target(state, options);
+        settle_alloc(state, options);
         settle_period(state, options);
         break;
     default:

@@ -39,7 +39,7 @@ static error_t parse_option(int key, char *text G_GNUC_UNUSED, struct argp_state
         state->child_inputs[0] = &request->session;
         state->child_inputs[1] = &request->output;
     }
-    if (key == ARGP_KEY_END && request->session.mode == MODE_ALLOC)
+    if (key == ARGP_KEY_END && request->session.alloc_interval)
         usage_error(state, "-m alloc has no live view; use 'errbar record'");
     return ARGP_ERR_UNKNOWN;
 }

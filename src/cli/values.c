@@ -54,6 +54,22 @@ uint64_t parse_count(const struct argp_state *state, const char *option, const c
     return count;
 }
 
+uint64_t parse_size(const struct argp_state *state, const char *option, const char *text)
+{
+    static const char *const units[][2] = {{"", "B"}, {"K", "KiB"}, {"M", "MiB"}, {"G", "GiB"}};
+    char *suffix = NULL;
+    const double number = g_ascii_strtod(text, &suffix);
+    for (size_t i = 0; i < G_N_ELEMENTS(units); i++) {
+        const double bytes = ldexp(number, 10 * (int)i);
+        if ((!g_ascii_strcasecmp(suffix, units[i][0]) ||
+             !g_ascii_strcasecmp(suffix, units[i][1])) &&
+            bytes >= 1 && bytes <= 0x1p40)
+            return (uint64_t)llround(bytes);
+    }
+    usage_error(state, "%s takes a size from 1 to 1024G, such as 4096, 64K or 2M, not '%s'", option,
+                text);
+}
+
 size_t parse_choice(const struct argp_state *state, const char *option, const char *text,
                     const char *const *choices, size_t count)
 {

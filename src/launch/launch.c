@@ -16,7 +16,7 @@ G_GNUC_NORETURN static void run_when_released(int gate, const struct launch_opti
         setrlimit(RLIMIT_NOFILE, &options->heritage->descriptors);
         sigaction(SIGCHLD, &options->heritage->on_child, NULL);
         sigprocmask(SIG_SETMASK, &options->heritage->mask, NULL);
-        execvp(options->argv[0], options->argv);
+        execvpe(options->argv[0], options->argv, options->environment ?: environ);
         const int code = errno;
         send(gate, &code, sizeof code, MSG_NOSIGNAL);
     }

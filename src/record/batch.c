@@ -27,7 +27,7 @@ static void empty_batch(struct batch *batch)
         g_array_unref(batch->window.settlement.shortfalls);
         g_array_unref(batch->window.settlement.history);
     }
-    batch->samples.count = batch->frames.count = batch->retired.count = 0;
+    batch->samples.count = batch->frames.count = batch->freed.count = batch->retired.count = 0;
     batch->ends_window = false;
 }
 
@@ -39,6 +39,7 @@ static void free_batch(void *opaque)
     empty_batch(batch);
     g_free(batch->samples.rows);
     g_free(batch->frames.rows);
+    g_free(batch->freed.rows);
     g_free(batch->retired.rows);
     g_free(batch);
 }

@@ -8,6 +8,7 @@
 struct walked_sample {
     struct task_names task;
     uint64_t time_ns;
+    struct block block;
     uint32_t depth; /* its frames, leaf first, are the next ones in the batch */
     uint8_t end;    /* enum unwind_end */
 };
@@ -23,6 +24,7 @@ struct window {
 struct batch {
     PROFILE_TABLE(struct walked_sample) samples;
     PROFILE_TABLE(struct frame) frames;
+    PROFILE_TABLE(uint64_t) freed; /* serials of blocks sampled in this batch or before it */
     /* Modules to let go of once this batch is read; no later one points to them. */
     PROFILE_TABLE(struct module *) retired;
     uint64_t lost; /* in this window so far */

@@ -25,6 +25,7 @@ struct collector {
     struct notes *notes;
     struct profile *profile;
     uint32_t run;
+    struct heap *heap; /* in alloc mode */
     uint64_t period, start_ns;
     uint64_t window_start_ns; /* later than start_ns when a run has several windows */
     struct recent_thread recent[RECENT_THREADS];
@@ -42,6 +43,7 @@ void collector_destroy(struct collector *collector)
 {
     for (size_t i = 0; i < RECENT_THREADS; i++)
         g_free(collector->recent[i].steps.rows);
+    g_clear_pointer(&collector->heap, heap_destroy);
     symbolizer_destroy(collector->symbolizer);
     g_free(collector);
 }
@@ -73,6 +75,8 @@ void collector_begin(struct collector *collector, struct profile *profile,
     run->slice_ns = FIRST_SLICE_NS;
     run->kernel_sampled = grant->kernel;
     memset(run->truncated, 0, sizeof run->truncated);
+    if (profile->mode == MODE_ALLOC)
+        collector->heap = heap_create(profile, collector->run);
 }
 
 static uint32_t intern_task(struct collector *collector, struct recent_thread *recent,
@@ -135,8 +139,11 @@ static void add_sample(struct collector *collector, const struct walked_sample *
                                        sample->end == UNWIND_ROOT ? MARK_WHOLE : MARK_TRUNCATED};
     if (key.mark == MARK_TRUNCATED)
         current_run(collector)->truncated[causes[sample->end]]++;
-    profile_add_sample(collector->profile,
-                       &(struct profile_sample){key, tally_at_period(1, collector->period), 0});
+    if (collector->heap)
+        heap_allocate(collector->heap, &key, sample->time_ns - collector->start_ns, &sample->block);
+    else
+        profile_add_sample(collector->profile,
+                           &(struct profile_sample){key, tally_at_period(1, collector->period), 0});
 }
 
 /* For each slice, the share of the unsampled time that had passed by its end. It follows the
@@ -234,6 +241,8 @@ void collector_add(struct collector *collector, const struct batch *batch)
         add_sample(collector, &batch->samples.rows[i], frames);
         frames += batch->samples.rows[i].depth;
     }
+    for (uint32_t i = 0; i < batch->freed.count; i++)
+        heap_free(collector->heap, batch->freed.rows[i]);
     if (batch->ends_window)
         end_run(collector, &batch->window);
 }
@@ -241,4 +250,12 @@ void collector_add(struct collector *collector, const struct batch *batch)
 void collector_name(struct collector *collector, bool final)
 {
     symbolizer_resolve(collector->symbolizer, final);
+    if (collector->heap)
+        heap_flush(collector->heap);
+}
+
+void collector_end_heap(struct collector *collector, struct alloc_losses losses)
+{
+    heap_finish(collector->heap, &losses);
+    g_clear_pointer(&collector->heap, heap_destroy);
 }

@@ -13,3 +13,5 @@ void collector_begin(struct collector *collector, struct profile *profile,
 void collector_add(struct collector *collector, const struct batch *batch);
 /* Names what was added. `final` is for when the run is complete. */
 void collector_name(struct collector *collector, bool final);
+/* In alloc mode, after the final naming: adds the blocks that were never freed. */
+void collector_end_heap(struct collector *collector, struct alloc_losses losses);

@@ -12,6 +12,7 @@ enum wake { WAKE_RING, WAKE_SCHEDULE, WAKE_STOP, WAKE_PROCESS };
 
 struct pump {
     struct sampler *sampler;
+    struct alloc_channel *allocations;
     event_reader *reader;
     void *context;
     GThread *thread;
@@ -61,6 +62,13 @@ static bool wait_for_work(struct pump *pump, uint64_t until_ns)
     return stop;
 }
 
+static uint64_t drain(const struct pump *pump)
+{
+    return pump->allocations
+               ? alloc_channel_drain(pump->allocations, pump->sampler, pump->reader, pump->context)
+               : sampler_drain(pump->sampler, pump->reader, pump->context);
+}
+
 static void send_tick(struct pump *pump, uint64_t time_ns, struct tick tick)
 {
     if (tick.ends_window)
@@ -84,7 +92,7 @@ static void keep_schedule(struct pump *pump)
         const uint64_t tick = MIN(next_after(drained, plan->start_ns, plan->tick_ns), window_end);
         if (wait_for_work(pump, MIN(tick, end)) || now_ns() >= end)
             return;
-        drained = sampler_drain(pump->sampler, pump->reader, pump->context);
+        drained = drain(pump);
         if (drained >= tick && drained < end)
             send_tick(pump, drained, (struct tick){.ends_window = drained >= window_end});
     }
@@ -96,22 +104,24 @@ static void *run(void *opaque)
     ask_to_run_promptly();
     bool stop = false;
     while (!pump->scheduled && !(stop = wait_for_work(pump, UINT64_MAX)))
-        sampler_drain(pump->sampler, pump->reader, pump->context);
+        drain(pump);
     if (!pump->scheduled)
         return NULL;
     if (!stop)
         keep_schedule(pump);
+    if (pump->allocations)
+        alloc_channel_close(pump->allocations);
     sampler_stop(pump->sampler);
-    send_tick(pump, sampler_drain(pump->sampler, pump->reader, pump->context),
-              (struct tick){.ends_window = true, .ends_recording = true});
+    send_tick(pump, drain(pump), (struct tick){.ends_window = true, .ends_recording = true});
     return NULL;
 }
 
-struct pump *pump_create(struct sampler *sampler, event_reader *reader, void *context,
-                         GError **error)
+struct pump *pump_create(struct sampler *sampler, struct alloc_channel *allocations,
+                         event_reader *reader, void *context, GError **error)
 {
     struct pump *pump = g_new0(struct pump, 1);
     pump->sampler = sampler;
+    pump->allocations = allocations;
     pump->reader = reader;
     pump->context = context;
     pump->process_fds = g_array_new(false, false, sizeof(int));
@@ -125,6 +135,8 @@ struct pump *pump_create(struct sampler *sampler, event_reader *reader, void *co
         return NULL;
     }
     sampler_watch(sampler, pump->epoll_fd);
+    if (allocations)
+        alloc_channel_watch(allocations, pump->epoll_fd);
     watch(pump, pump->schedule_fd, WAKE_SCHEDULE);
     watch(pump, pump->stop_fd, WAKE_STOP);
     pump->thread = g_thread_new("errbar-drain", run, pump);

@@ -1,16 +1,16 @@
 /* The thread that drains the rings and keeps the recording's time. */
 #pragma once
 
-#include <errbar/sample.h>
+#include <errbar/alloc.h>
 
 struct pump_schedule {
     uint64_t start_ns, duration_ns, window_ns, tick_ns; /* a duration or window of 0 is none */
 };
 
 struct pump;
-/* Drains at once, but sends no tick until it has a schedule. */
-struct pump *pump_create(struct sampler *sampler, event_reader *reader, void *context,
-                         GError **error);
+/* Drains at once, but sends no tick until it has a schedule. `allocations` may be NULL. */
+struct pump *pump_create(struct sampler *sampler, struct alloc_channel *allocations,
+                         event_reader *reader, void *context, GError **error);
 /* The recording ends when all such processes have. Call it before pump_schedule. */
 bool pump_watch_process(struct pump *pump, pid_t pid, GError **error);
 /* The recording also ends when `stop_fd`, unless that is -1, becomes readable. */

@@ -75,7 +75,8 @@ static GArray *follow(struct recorder *recorder, GError **error)
 /* Often enough for a live view and for files that vanish, and a small cost beside the samples'. */
 static uint64_t tick_interval(const struct sampler_grant *grant)
 {
-    return CLAMP(grant->counter ? 0 : 100 * grant->period, 100 * NS_PER_MS, 500 * NS_PER_MS);
+    return CLAMP(grant->counter || grant->silent ? 0 : 100 * grant->period, 100 * NS_PER_MS,
+                 500 * NS_PER_MS);
 }
 
 bool recorder_start(struct recorder *recorder, const struct scope *scope, int stop_fd,
@@ -84,13 +85,17 @@ bool recorder_start(struct recorder *recorder, const struct scope *scope, int st
     struct sampler_options options = recorder->options.sampler;
     if (!recorder->options.exact_period)
         options.period = period_draw(options.period);
+    if (scope->allocations)
+        options = (struct sampler_options){.period = alloc_channel_interval(scope->allocations),
+                                           .silent = true};
     recorder->scope = *scope;
     recorder->sampler = sampler_create(&options, recorder->notes, error);
     if (!recorder->sampler)
         return false;
     recorder->grant = *sampler_grant(recorder->sampler);
     recorder->backlog = backlog_create(tracker_handle, recorder->tracker);
-    recorder->pump = pump_create(recorder->sampler, backlog_submit, recorder->backlog, error);
+    recorder->pump = pump_create(recorder->sampler, scope->allocations, backlog_submit,
+                                 recorder->backlog, error);
     g_autoptr(GArray) processes = recorder->pump ? follow(recorder, error) : NULL;
     if (!processes) {
         end_recording(recorder);
@@ -99,6 +104,8 @@ bool recorder_start(struct recorder *recorder, const struct scope *scope, int st
     recorder->window_start_ns =
         tracker_begin(recorder->tracker, &recorder->scope, processes, recorder->sampler);
     backlog_release(recorder->backlog);
+    if (scope->allocations)
+        alloc_channel_open(scope->allocations);
     const struct pump_schedule schedule = {.start_ns = recorder->window_start_ns,
                                            .duration_ns = recorder->options.duration_ns,
                                            .window_ns = recorder->options.window_ns,
@@ -142,6 +149,8 @@ enum recorder_state recorder_collect(struct recorder *recorder)
     if (state == RECORDER_ENDED)
         end_recording(recorder);
     collector_name(recorder->collector, state != RECORDER_RUNNING);
+    if (state == RECORDER_ENDED && recorder->scope.allocations)
+        collector_end_heap(recorder->collector, alloc_channel_settle(recorder->scope.allocations));
     return state;
 }
 

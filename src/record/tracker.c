@@ -59,7 +59,8 @@ uint64_t tracker_begin(struct tracker *tracker, const struct scope *scope, const
     tracker->scope = scope;
     tracker->sampler = sampler;
     tracker->limits = limits_create(scope);
-    tracker->ledger = ledger_create(scope, processes, grant->counter ? 0 : grant->period);
+    tracker->ledger =
+        ledger_create(scope, processes, grant->counter || grant->silent ? 0 : grant->period);
     tracker->totals_before = sampler_totals(sampler);
     tracker->window_start_ns = tracker->start_ns = now_ns();
     return tracker->start_ns;
@@ -109,6 +110,7 @@ static void add_sample(struct tracker *tracker, const struct event *event, const
     TABLE_APPEND(batch->samples,
                  (struct walked_sample){.task = task->names,
                                         .time_ns = event->time_ns,
+                                        .block = sample->block,
                                         .depth = sample->kernel_depth + (uint32_t)walk->count,
                                         .end = (uint8_t)walk->end});
     if (!tracker->samples++)
@@ -117,14 +119,24 @@ static void add_sample(struct tracker *tracker, const struct event *event, const
         *tracker->process = '\0';
 }
 
+/* An allocation's walk starts inside the preloaded library, which is no part of the program. */
+static void drop_hook_frames(struct unwind_result *walk)
+{
+    for (const struct module *library = walk->frames->module;
+         walk->count && walk->frames->module == library; walk->count--)
+        walk->frames++;
+}
+
 static bool handle_sample(struct tracker *tracker, const struct event *event, bool may_block)
 {
     struct task task;
     if (!target_task(tracker->target, event->pid, event->tid, may_block, &task))
         return false;
-    const struct unwind_result walk = walk_user_stack(tracker, &event->sample, &task, may_block);
+    struct unwind_result walk = walk_user_stack(tracker, &event->sample, &task, may_block);
     if (walk.end == UNWIND_WOULD_BLOCK)
         return false;
+    if (event->sample.block.serial)
+        drop_hook_frames(&walk);
     add_sample(tracker, event, &task, &walk);
     return true;
 }
@@ -134,9 +146,9 @@ static bool handle_sample(struct tracker *tracker, const struct event *event, bo
 static bool has_lost_its_events(struct tracker *tracker, const struct event *exit,
                                 struct task *task)
 {
-    return tracker->scope->pid_count && !tracker->scope->cgroup && !tracker->lost &&
-           target_task(tracker->target, exit->pid, exit->tid, false, task) && task->in_exec &&
-           !task->space;
+    return tracker->scope->pid_count && !tracker->scope->cgroup && !tracker->scope->allocations &&
+           !tracker->lost && target_task(tracker->target, exit->pid, exit->tid, false, task) &&
+           task->in_exec && !task->space;
 }
 
 static void follow_again(struct tracker *tracker, const struct task_names *task)
@@ -219,6 +231,8 @@ bool tracker_handle(void *context, const struct event *event, bool may_block)
     if (event->type == EVENT_SAMPLE ? !is_early && !handle_sample(tracker, event, may_block)
                                     : !target_apply(tracker->target, event, may_block))
         return false;
+    if (event->type == EVENT_FREE)
+        TABLE_APPEND(conveyor_filling(tracker->conveyor)->freed, event->amount);
     if (event->type == EVENT_LOST)
         tracker->lost += event->amount;
     if (!is_early)

@@ -12,6 +12,7 @@ enum {
     LARGEST_STACK_COPY = RECORD_MAX_SIZE - 8,
     SAMPLES_IN_SMALLEST_RING = 8,
     SMALLEST_RING = 64 << 10,
+    SILENT_RING = 256 << 10,
     SHORTEST_PERIOD_NS = 10000, /* the kernel's timer goes no faster */
 };
 /* How long a ring should last a reader that is kept off the CPU. */
@@ -79,7 +80,7 @@ static bool negotiate(struct sampler *sampler, GError **error)
 
 static uint64_t allowed_period(const struct sampler_options *options, struct notes *notes)
 {
-    if (options->counter)
+    if (options->counter || options->silent)
         return options->period;
     const int64_t most_hz = proc_number("/proc/sys/kernel/perf_event_max_sample_rate", INT_MAX);
     const uint64_t shortest = MAX(NS_PER_S / (uint64_t)MAX(most_hz, 1), SHORTEST_PERIOD_NS);
@@ -95,6 +96,8 @@ static uint64_t allowed_period(const struct sampler_options *options, struct not
 
 static size_t ring_bytes_in(const struct sampler *sampler, uint64_t time_ns)
 {
+    if (sampler->grant.silent)
+        return 0;
     /* Other events come at no known rate, and in bursts. */
     const uint64_t interval_ns = sampler->grant.counter ? NS_PER_MS / 4 : sampler->grant.period;
     return (size_t)(time_ns / interval_ns) * RECORD_MAX_SIZE;
@@ -103,7 +106,7 @@ static size_t ring_bytes_in(const struct sampler *sampler, uint64_t time_ns)
 static size_t wanted_ring_size(const struct sampler *sampler)
 {
     const size_t most = CLAMP(((size_t)512 << 20) / sampler->grant.cpus, 2 << 20, 32 << 20);
-    size_t size = 1 << 20;
+    size_t size = sampler->grant.silent ? SILENT_RING : 1 << 20;
     while (size < ring_bytes_in(sampler, RING_LASTS_NS) && size * 2 <= most)
         size *= 2;
     return size;
@@ -162,7 +165,7 @@ static bool map_rings(struct sampler *sampler, const GArray *cpus, size_t size, 
     sampler->grant.ring_size = size;
     sampler->grant.stack_size = MIN(LARGEST_STACK_COPY, size / SAMPLES_IN_SMALLEST_RING);
     sampler->attr.sample_stack_user = (uint32_t)sampler->grant.stack_size;
-    if (sampler->grant.stack_size < LARGEST_STACK_COPY)
+    if (sampler->grant.stack_size < LARGEST_STACK_COPY && !sampler->grant.silent)
         notes_add(sampler->notes, NOTE_WARNING,
                   "the rings hold only %zu KiB each, so stacks are cut at %zu KiB; "
                   "a higher 'ulimit -l' allows larger ones",
@@ -177,11 +180,14 @@ struct sampler *sampler_create(const struct sampler_options *options, struct not
     g_mutex_init(&sampler->lock);
     sampler->notes = notes;
     sampler->grant.counter = options->counter;
+    sampler->grant.silent = options->silent;
     sampler->epoll_fd = -1;
     sampler->event_fds = g_array_new(false, false, sizeof(int));
     g_array_set_clear_func(sampler->event_fds, (GDestroyNotify)fd_clear);
     sampler->grant.period = allowed_period(options, notes);
     sampler->attr = fullest_attr(options->counter, sampler->grant.period);
+    if (options->silent)
+        sampler->attr.config = PERF_COUNT_SW_DUMMY;
 
     g_autoptr(GArray) cpus = negotiate(sampler, error) ? proc_online_cpus(error) : NULL;
     if (!cpus)
