@@ -23,8 +23,10 @@ static bool is_return_address(struct walk *walk, uint64_t word)
     if (!region->table->arch)
         return true;
     code_init_file(&code, region->table, false);
-    return code_follows_call(&code, word - region->bias) ||
-           code_sigreturn_rule(&code, word - region->bias).kind == RULE_SIGRETURN;
+    if (code_follows_call(&code, word - region->bias))
+        return true;
+    struct rule rule = code_sigreturn_rule(&code, word - region->bias);
+    return rule.kind == RULE_SIGRETURN;
 }
 
 static bool refuse(struct walk *walk)

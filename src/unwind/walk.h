@@ -76,4 +76,4 @@ void follow_chain(struct walk *walk, struct rule rule);
 struct rule jit_rule(struct walk *walk);
 
 void libunwind_walk(struct walk *walk);
-void libunwind_destroy(struct libunwind *libunwind);
+void libunwind_destroy(struct libunwind *self);

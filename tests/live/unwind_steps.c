@@ -128,11 +128,9 @@ static struct stepper at_entry_of_shapes(const char *build)
     return stepper;
 }
 
-#define WITH_ASSEMBLY " -DASSEMBLY unwind/assembly.S"
-
 static const char *const builds[] = {
-    "gcc -O2" WITH_ASSEMBLY,
-    "gcc -O0 -fuse-ld=gold -no-pie" WITH_ASSEMBLY,
+    "gcc -O2 -DASSEMBLY unwind/assembly.S",
+    "gcc -O0 -fuse-ld=gold -no-pie -DASSEMBLY unwind/assembly.S",
     "gcc -O2 -fno-omit-frame-pointer -fcf-protection -Wl,-z,ibtplt",
     "clang -O2 -fuse-ld=lld",
     "clang -O2 -fno-omit-frame-pointer -momit-leaf-frame-pointer -fuse-ld=mold",
@@ -178,8 +176,8 @@ TEST_LOOP(a_stack_that_is_cut_short_is_still_true, 4)
 {
     static const enum unwind_method methods[] = {UNWIND_AUTO, UNWIND_DWARF, UNWIND_FP,
                                                  UNWIND_LIBUNWIND};
-    struct stepper stepper =
-        at_entry_of_shapes("gcc -O2 -fno-omit-frame-pointer -Wl,-z,now" WITH_ASSEMBLY);
+    struct stepper stepper = at_entry_of_shapes(
+        "gcc -O2 -fno-omit-frame-pointer -Wl,-z,now -DASSEMBLY unwind/assembly.S");
     stepper.only_pc_and_sp = methods[_i] == UNWIND_AUTO;
     stepper.may_be_short = true;
     step_through(&stepper, methods[_i], UINT_MAX);

@@ -231,7 +231,7 @@ TEST(stale_return_addresses_fool_no_guess)
                    "in_start-1 (root)");
     assert_callers(at("leaf"), WORDS(at("in_quitter"), at("in_frameless"), at("in_framed")),
                    "in_quitter-1 (no rule)");
-    assert_callers(at("in_careless"), WORDS(at("leaf") + 1, at("in_start"), 77),
+    assert_callers(at("in_careless"), WORDS(at("frameless") + 1, at("in_start"), 77),
                    "in_start-1 (root)");
 }
 
