@@ -89,11 +89,13 @@ static void describe_unsampled(GArray *remarks, const struct tree *tree,
     struct tally all = gaps->unsampled_running;
     tally_add(&all, &gaps->unsampled_waiting);
     const double share = part_of_profile(tree, &all);
+    const bool is_alloc = tree->profile->mode == MODE_ALLOC;
     g_autoptr(GString) text = g_string_new(NULL);
-    g_string_printf(text, "%s of the profile is [unsampled]: time that no sample saw.",
-                    spell_share(share).text);
+    g_string_printf(text, "%s of the profile is [unsampled]: %s.", spell_share(share).text,
+                    is_alloc ? "allocations whose samples were lost" : "time that no sample saw");
     if (share > LARGE_GAP) {
-        if ((double)gaps->unsampled_running.weight >= LIKELY_CAUSE * (double)all.weight)
+        if (!is_alloc &&
+            (double)gaps->unsampled_running.weight >= LIKELY_CAUSE * (double)all.weight)
             append_causes(text, run, &gaps->unsampled_running);
         if ((double)gaps->unsampled_waiting.weight >= LIKELY_CAUSE * (double)all.weight)
             g_string_append(text,
@@ -120,10 +122,11 @@ static const char *why_empty(const struct profile *profile, const struct profile
     const double cpu = (double)run->user_ns + (double)run->system_ns;
     if (run->period == UNKNOWN || run->user_ns < 0 || run->system_ns < 0)
         return "the input holds no stacks";
+    if (profile->mode == MODE_ALLOC)
+        return "the target took too little from malloc and new; try a smaller --alloc-interval, "
+               "or -e page-faults if it has an allocator of its own";
     if (run->lost > 0 || run->throttled > 0)
         return "they were all lost or throttled; try a lower -F";
-    if (profile->mode == MODE_ALLOC)
-        return "the target allocated less than the interval between samples; try a smaller one";
     if (*profile->event)
         return "the event came less often than its period; try a smaller --period";
     if (mode_waits(profile->mode) && (double)run->wall_ns >= few)

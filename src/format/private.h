@@ -56,5 +56,10 @@ void remark(GArray *remarks, enum remark_topic topic, enum note_level level, con
 void describe_clocks(GArray *remarks, const struct tree *tree, const struct profile_run *run);
 void describe_gaps(GArray *remarks, const struct tree *tree, const struct profile_run *run);
 
+/* For an allocation profile: the stacks with the most bytes, each from its leaf. Returns whether
+ * it marked a share as noise. */
+bool write_heaviest_stacks(const struct tree *tree, const struct format_options *options,
+                           unsigned count, FILE *file);
+
 /* The size in bytes of the longest start of the text that is no wider than `width`. */
 size_t text_fitting(const char *text, unsigned width);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 enum { SUMMARY_ROWS = 5, SCREEN_THREADS = 16, SCREEN_FUNCTIONS = 40, SCREEN_NODES = 200 };
+enum { SUMMARY_STACKS = 3, SCREEN_STACKS = 8 };
 
 static int compare_functions(const void *left, const void *right, void *context)
 {
@@ -82,24 +83,31 @@ static void write_omitted(const struct format_options *options, size_t count, FI
 static bool write_functions(const struct tree *tree, const struct format_options *options,
                             const GArray *ranked, size_t count, FILE *file)
 {
+    /* Only allocation functions have bytes of their own. */
+    const struct layout layout = {"function", .by_total = tree->calls_of_node,
+                                  .flat = tree->calls_of_node};
     g_autoptr(GArray) rows = create_rows();
     for (size_t i = 0; i < count; i++) {
         const struct tree_function *function =
             &tree->functions.rows[g_array_index(ranked, uint32_t, i)];
         const struct text_row row = {&function->self,
                                      &function->cumulative,
-                                     function->self_calls,
+                                     function->calls,
                                      .name = function->name,
                                      .suffix = frame_suffix(function->kind, false),
                                      .module = function->module};
         g_array_append_val(rows, row);
     }
-    return write_rows(tree, options, &(struct layout){.heading = "function"}, rows, file);
+    return write_rows(tree, options, &layout, rows, file);
 }
 
 void summary_write(const struct tree *tree, const struct format_options *options, FILE *file)
 {
     write_opening(tree, options, file);
+    if (tree->calls_of_node && tree->total.weight) {
+        write_legend(options, write_heaviest_stacks(tree, options, SUMMARY_STACKS, file), file);
+        return;
+    }
     g_autoptr(GArray) ranked = rank_functions(tree);
     size_t count = 0;
     while (count < MIN(ranked->len, SUMMARY_ROWS) &&
@@ -156,6 +164,10 @@ bool text_write(const struct tree *tree, const struct format_options *options, F
     if (!tree->total.weight)
         return true;
     bool noise = tree->view.threads && write_threads(tree, options, file);
+    if (tree->calls_of_node) {
+        noise |= write_heaviest_stacks(tree, options, SCREEN_STACKS, file);
+        fputc('\n', file);
+    }
     g_autoptr(GArray) ranked = rank_functions(tree);
     const size_t count = rows_to_show(options, ranked->len, SCREEN_FUNCTIONS);
     noise |= write_functions(tree, options, ranked, count, file);
