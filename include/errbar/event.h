@@ -17,8 +17,13 @@ enum event_type {
     EVENT_THROTTLE,
     EVENT_UNTHROTTLE,
     EVENT_FREE, /* of a sampled block */
-    EVENT_TICK, /* made by the reader of the rings, to act in order with the kernel's events */
+    EVENT_SWITCH,
+    EVENT_TICK,  /* made by the reader of the rings, to act in order with the kernel's events */
+    EVENT_ROUND, /* likewise, and much more often: the time to look at blocked threads */
 };
+
+enum switch_direction { SWITCH_IN, SWITCH_BLOCKED, SWITCH_PREEMPTED };
+enum sample_cause { SAMPLE_AT_PERIOD, SAMPLE_AT_EVERY_SWITCH, SAMPLE_AT_SOME_SWITCHES };
 
 /* A sampled allocation. */
 struct block {
@@ -34,6 +39,7 @@ struct sample {
     const uint64_t *kernel_chain, *user_chain; /* leaf first */
     uint32_t stack_size, kernel_depth, user_depth;
     bool copy_full;
+    enum sample_cause cause;
     struct block block;
 };
 
@@ -65,6 +71,7 @@ struct event {
         /* EVENT_THREAD_TOTAL: nanoseconds. EVENT_LOST: records. EVENT_FREE: the block's serial. */
         uint64_t amount;
         struct tick tick;
+        enum switch_direction direction;
     };
 };
 

@@ -81,11 +81,6 @@ static inline bool measures_time(const struct profile *profile)
            profile->runs.rows[0].period != UNKNOWN;
 }
 
-static inline bool mode_waits(enum profile_mode mode)
-{
-    return mode == MODE_WALL || mode == MODE_OFF || mode == MODE_LOCK;
-}
-
 /* The rows of the flat table that a report lists, as uint32_t ids, by self and then cumulative
  * weight: functions, and other frames only if they have self time. Heeds `min_share`. */
 GArray *rank_functions(const struct tree *tree);

@@ -14,6 +14,14 @@
 enum profile_mode { MODE_CPU, MODE_WALL, MODE_OFF, MODE_LOCK, MODE_ALLOC, MODE_COUNT };
 extern const char *const profile_mode_names[MODE_COUNT];
 
+static inline bool mode_waits(enum profile_mode mode)
+{
+    return mode == MODE_WALL || mode == MODE_OFF || mode == MODE_LOCK;
+}
+
+/* In lock mode, the name of the frame between a waiter's stack and its lock's holder's. */
+#define HELD_BY "[held by]"
+
 /* What a thread was doing. Outside the waiting modes it is always STATE_RUNNING. */
 enum thread_state {
     STATE_RUNNING,
@@ -141,6 +149,7 @@ struct profile_run {
     int64_t throttled;      /* samples that the kernel's rate limit held back */
     int64_t tasks;          /* threads seen, over all processes */
     int64_t truncated[TRUNCATION_COUNT];
+    int64_t state_ns[STATE_COUNT]; /* waiting modes: all thread time, whatever the mode keeps */
 };
 
 #define PROFILE_TABLE(type)                                                                        \

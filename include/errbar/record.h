@@ -7,6 +7,7 @@
 #include <errbar/alloc.h>
 #include <errbar/sample.h>
 #include <errbar/symbol.h>
+#include <errbar/wait.h>
 
 enum scope_kind { SCOPE_LAUNCH, SCOPE_PROCESSES, SCOPE_CGROUP, SCOPE_MACHINE };
 
@@ -25,8 +26,9 @@ struct record_options {
     struct sampler_options sampler;
     bool exact_period; /* otherwise each run draws its own, near sampler.period */
     enum unwind_method unwind;
-    uint64_t duration_ns; /* 0 for no limit */
-    uint64_t window_ns;   /* 0 for a single window */
+    struct wait_options wait; /* all zeros outside the waiting modes */
+    uint64_t duration_ns;     /* 0 for no limit */
+    uint64_t window_ns;       /* 0 for a single window */
 };
 
 struct recorder;

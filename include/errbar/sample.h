@@ -23,6 +23,8 @@ struct sampler_options {
     const struct counter *counter; /* NULL for the CPU clock */
     uint64_t period;               /* nanoseconds, or occurrences */
     size_t ring_size;              /* the most for one CPU, a power of two; 0 to fit the rate */
+    bool switches;                 /* report them all, and with privilege sample them too */
+    bool no_clock;                 /* with `switches`: take no samples at the period */
     bool silent; /* the samples come from elsewhere: report only tasks and mappings */
 };
 
@@ -33,6 +35,7 @@ struct sampler_grant {
     size_t ring_size, stack_size;
     unsigned cpus;
     bool kernel, silent;
+    bool samples_switches;
 };
 
 struct sampler;

@@ -17,6 +17,16 @@ struct symbol_options {
     void (*progress)(const char *what, uint64_t bytes, uint64_t total);
 };
 
+/* For any end but UNWIND_ROOT and UNWIND_WOULD_BLOCK. */
+static inline enum truncation truncation_of(enum unwind_end end)
+{
+    static const enum truncation causes[] = {[UNWIND_DEEP] = TRUNCATED_DEEP,
+                                             [UNWIND_UNREADABLE] = TRUNCATED_UNREADABLE,
+                                             [UNWIND_NO_RULE] = TRUNCATED_NO_RULE,
+                                             [UNWIND_NO_CODE] = TRUNCATED_NO_CODE};
+    return causes[end];
+}
+
 struct symbolizer;
 struct symbolizer *symbolizer_create(const struct symbol_options *options, struct notes *notes);
 void symbolizer_destroy(struct symbolizer *symbolizer);

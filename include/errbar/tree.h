@@ -21,7 +21,15 @@ struct view {
      * that it is the root, with its callers or its callees below it. */
     const char *callers_of, *callees_of;
     bool live; /* alloc mode: only what was never freed */
+    bool idle; /* off mode: the idle waits too */
 };
+
+/* Such a sample is no part of any total. */
+static inline bool view_hides(const struct view *view, const struct profile *profile,
+                              const struct sample_key *key)
+{
+    return key->state == STATE_IDLE && profile->mode == MODE_OFF && !view->idle;
+}
 
 /* Whether a node's children are its callers. */
 static inline bool view_is_inverted(const struct view *view)
@@ -76,7 +84,7 @@ struct tree {
     struct tally total;       /* of the samples in view: the denominator of every share */
     struct tally truncated, unsampled; /* parts of the total */
     struct tally states[STATE_COUNT];  /* they add up to the total */
-    struct tally before_narrowing;     /* of the whole profile */
+    struct tally before_narrowing;     /* of the whole profile, less what view_hides */
     GStringChunk *text;
 };
 

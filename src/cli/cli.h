@@ -40,5 +40,9 @@ uint64_t parse_size(const struct argp_state *state, const char *option, const ch
 /* The index of `text` among `choices`. */
 size_t parse_choice(const struct argp_state *state, const char *option, const char *text,
                     const char *const *choices, size_t count);
+/* A repeated option adds an alternative. Free the result with clear_regex. */
+void add_regex(const struct argp_state *state, const char *option, const char *text,
+               const GRegex **regex);
+void clear_regex(const GRegex **regex);
 void usage_error(const struct argp_state *state, const char *format, ...)
     G_GNUC_PRINTF(2, 3) G_GNUC_NORETURN;

@@ -11,6 +11,7 @@ enum {
     KEY_KILL,
     KEY_UNWIND,
     KEY_RING,
+    KEY_IDLE_IN,
     KEY_ALLOC_INTERVAL
 };
 
@@ -23,7 +24,9 @@ static const struct argp_option option_table[] = {
     {"mode", 'm', "MODE", 0, "cpu (default), wall, off, lock, alloc or cpu,alloc", 0},
     {"alloc-interval", KEY_ALLOC_INTERVAL, "SIZE", 0,
      "Mean bytes between sampled allocations: 4096, 64K, 2M (default 512K)", 0},
-    {"frequency", 'F', "HZ", 0, "Nominal samples a second for each thread (default 1000)", 0},
+    {"idle-in", KEY_IDLE_IN, "REGEX", 0, "Count waits below a function that matches as idle", 0},
+    {"frequency", 'F', "HZ", 0,
+     "Nominal samples a second for each thread (default 1000; 99 with -m wall or off)", 0},
     {"period", KEY_PERIOD, "TIME|N", 0, "An exact period: a time, or with -e a count", 0},
     {"event", 'e', "EVENT", 0, "Sample cycles, cache-misses, page-faults, ... instead of time", 0},
     {"duration", 'd', "TIME", 0, "Stop after 10, 10s, 500ms, 2m", 0},
@@ -89,7 +92,8 @@ static char *cgroup_folder(const char *path)
 static void settle_period(const struct argp_state *state, struct session_options *options)
 {
     struct sampler_options *sampler = &options->record.sampler;
-    const double usual_hz = options->record.window_ns ? 99 : 1000;
+    const bool counts_every_thread = options->mode == MODE_WALL || options->mode == MODE_OFF;
+    const double usual_hz = options->record.window_ns || counts_every_thread ? 99 : 1000;
     if (options->rate_hz > 0 && options->period_text)
         usage_error(state, "-F and --period both set the rate; give one");
     if (options->rate_hz > 0 && sampler->counter)
@@ -135,6 +139,17 @@ static void settle_alloc(const struct argp_state *state, struct session_options 
     options->alloc_interval = options->alloc_interval ?: ALLOC_DEFAULT_INTERVAL;
 }
 
+static void settle_waiting(const struct argp_state *state, struct session_options *options)
+{
+    if (!mode_waits(options->mode) && options->record.wait.idle_in)
+        usage_error(state, "--idle-in is only for -m wall, off and lock");
+    if (mode_waits(options->mode) && options->record.sampler.counter)
+        usage_error(state, "-m %s samples time, so it cannot be used with -e",
+                    profile_mode_names[options->mode]);
+    if (mode_waits(options->mode))
+        options->record.wait.mode = options->mode;
+}
+
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
     static const char *const methods[] = {"auto", "dwarf", "fp", "libunwind"};
@@ -159,6 +174,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         break;
     case KEY_ALLOC_INTERVAL:
         options->alloc_interval = parse_size(state, "--alloc-interval", text);
+        break;
+    case KEY_IDLE_IN:
+        add_regex(state, "--idle-in", text, &options->record.wait.idle_in);
         break;
     case 'F':
         options->rate_hz = parse_rate(state, text);
@@ -197,6 +215,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case ARGP_KEY_END:
         check_target(state, options);
         settle_alloc(state, options);
+        settle_waiting(state, options);
         settle_period(state, options);
         break;
     default:
@@ -211,4 +230,5 @@ void session_options_deinit(struct session_options *options)
 {
     g_clear_pointer(&options->pids, g_array_unref);
     g_clear_pointer(&options->cgroup, g_free);
+    clear_regex(&options->record.wait.idle_in);
 }

@@ -81,3 +81,21 @@ size_t parse_choice(const struct argp_state *state, const char *option, const ch
     }
     usage_error(state, "%s takes one of %s, not '%s'", option, list->str, text);
 }
+
+void clear_regex(const GRegex **regex)
+{
+    if (*regex)
+        g_regex_unref((GRegex *)g_steal_pointer(regex));
+}
+
+void add_regex(const struct argp_state *state, const char *option, const char *text,
+               const GRegex **regex)
+{
+    g_autofree char *pattern =
+        *regex ? g_strconcat(g_regex_get_pattern(*regex), "|", text, NULL) : g_strdup(text);
+    g_autoptr(GError) error = NULL;
+    clear_regex(regex);
+    *regex = g_regex_new(pattern, 0, 0, &error);
+    if (!*regex)
+        usage_error(state, "%s takes a regular expression: %s", option, error->message);
+}

@@ -15,6 +15,7 @@ enum {
     OPTION_CALLERS,
     OPTION_CALLEES,
     OPTION_LIVE,
+    OPTION_IDLE,
 };
 
 static const struct argp_option shaping_options[] = {
@@ -35,27 +36,9 @@ static const struct argp_option narrowing_options[] = {
     {"from", OPTION_FROM, "TIME", .doc = "Drop what came before this time in the run"},
     {"to", OPTION_TO, "TIME", .doc = "Drop what came after this time in the run"},
     {"live", OPTION_LIVE, .doc = "In an allocation profile, keep only what was never freed"},
+    {"idle", OPTION_IDLE, .doc = "In a profile of -m off, also show the waits that count as idle"},
     {0},
 };
-
-static void clear_regex(const GRegex **regex)
-{
-    if (*regex)
-        g_regex_unref((GRegex *)g_steal_pointer(regex));
-}
-
-/* A repeated option adds an alternative. */
-static void add_regex(const struct argp_state *state, const char *option, const char *text,
-                      const GRegex **regex)
-{
-    g_autofree char *pattern =
-        *regex ? g_strconcat(g_regex_get_pattern(*regex), "|", text, NULL) : g_strdup(text);
-    g_autoptr(GError) error = NULL;
-    clear_regex(regex);
-    *regex = g_regex_new(pattern, 0, 0, &error);
-    if (!*regex)
-        usage_error(state, "%s takes a regular expression: %s", option, error->message);
-}
 
 static void check_view(const struct argp_state *state, const struct view *view)
 {
@@ -83,6 +66,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         return 0;
     case OPTION_LIVE:
         view->live = true;
+        return 0;
+    case OPTION_IDLE:
+        view->idle = true;
         return 0;
     case OPTION_FOCUS:
         add_regex(state, "--focus", text, &view->focus);

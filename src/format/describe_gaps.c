@@ -12,11 +12,14 @@ struct gaps {
     struct tally unsampled_running, unsampled_waiting;
 };
 
-static struct gaps find_gaps(const struct profile *profile)
+static struct gaps find_gaps(const struct tree *tree)
 {
+    const struct profile *profile = tree->profile;
     struct gaps gaps = {0};
     for (uint32_t i = 0; i < profile->samples.count; i++) {
         const struct profile_sample *sample = &profile->samples.rows[i];
+        if (view_hides(&tree->view, profile, &sample->key))
+            continue;
         if (sample->key.mark == MARK_TRUNCATED)
             tally_add(&gaps.truncated, &sample->tally);
         tally_add(sample->key.mark != MARK_UNSAMPLED   ? &gaps.observed
@@ -131,7 +134,7 @@ static const char *why_empty(const struct profile *profile, const struct profile
         return "the event came less often than its period; try a smaller --period";
     if (mode_waits(profile->mode) && (double)run->wall_ns >= few)
         return profile->mode == MODE_LOCK ? "no thread was seen waiting for a lock"
-                                          : "no thread was seen waiting";
+                                          : "no thread was seen waiting, unless idle";
     if ((double)run->wall_ns >= 4 * few && cpu < 0.1 * (double)run->wall_ns)
         return "the target was mostly waiting, or stopped, and used next to no CPU; -m wall shows "
                "where it waits";
@@ -144,7 +147,7 @@ static const char *why_empty(const struct profile *profile, const struct profile
 
 void describe_gaps(GArray *remarks, const struct tree *tree, const struct profile_run *run)
 {
-    const struct gaps gaps = find_gaps(tree->profile);
+    const struct gaps gaps = find_gaps(tree);
     const bool empty = !gaps.observed.weight && !gaps.unsampled_waiting.weight;
     if (empty)
         remark(remarks, REMARK_GAP, NOTE_WARNING, "No samples were observed: %s.",

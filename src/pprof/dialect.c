@@ -34,6 +34,15 @@ static const struct run_field {
     {"truncated_unreadable", AT(truncated[TRUNCATED_UNREADABLE]), 0},
     {"truncated_no_rule", AT(truncated[TRUNCATED_NO_RULE]), 0},
     {"truncated_no_code", AT(truncated[TRUNCATED_NO_CODE]), 0},
+    {"state_running_ns", AT(state_ns[STATE_RUNNING]), 0},
+    {"state_runnable_ns", AT(state_ns[STATE_RUNNABLE]), 0},
+    {"state_lock_ns", AT(state_ns[STATE_LOCK]), 0},
+    {"state_cond_ns", AT(state_ns[STATE_COND]), 0},
+    {"state_io_ns", AT(state_ns[STATE_IO]), 0},
+    {"state_net_ns", AT(state_ns[STATE_NET]), 0},
+    {"state_sleep_ns", AT(state_ns[STATE_SLEEP]), 0},
+    {"state_idle_ns", AT(state_ns[STATE_IDLE]), 0},
+    {"state_other_ns", AT(state_ns[STATE_OTHER]), 0},
 };
 _Static_assert(G_N_ELEMENTS(run_fields) * sizeof(int64_t) == sizeof(struct profile_run),
                "each field of struct profile_run needs a row here, and a line in man/errbar.5");

@@ -165,4 +165,6 @@ void profile_run_add(struct profile_run *sum, const struct profile_run *run)
     add_known(&sum->tasks, run->tasks);
     for (size_t cause = 0; cause < TRUNCATION_COUNT; cause++)
         add_known(&sum->truncated[cause], run->truncated[cause]);
+    for (size_t state = 0; state < STATE_COUNT; state++)
+        add_known(&sum->state_ns[state], run->state_ns[state]);
 }

@@ -21,6 +21,8 @@ struct conveyor *conveyor_create(void)
 
 static void empty_batch(struct batch *batch)
 {
+    while (batch->waits.count)
+        wait_sample_clear(&batch->waits.rows[--batch->waits.count]);
     for (uint32_t i = 0; i < batch->retired.count; i++)
         module_unref(batch->retired.rows[i]);
     if (batch->ends_window) {
@@ -39,6 +41,7 @@ static void free_batch(void *opaque)
     empty_batch(batch);
     g_free(batch->samples.rows);
     g_free(batch->frames.rows);
+    g_free(batch->waits.rows);
     g_free(batch->freed.rows);
     g_free(batch->retired.rows);
     g_free(batch);

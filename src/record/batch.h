@@ -24,6 +24,7 @@ struct window {
 struct batch {
     PROFILE_TABLE(struct walked_sample) samples;
     PROFILE_TABLE(struct frame) frames;
+    PROFILE_TABLE(struct wait_sample) waits; /* the waiting modes have these and no `samples` */
     PROFILE_TABLE(uint64_t) freed; /* serials of blocks sampled in this batch or before it */
     /* Modules to let go of once this batch is read; no later one points to them. */
     PROFILE_TABLE(struct module *) retired;

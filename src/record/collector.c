@@ -25,17 +25,21 @@ struct collector {
     struct notes *notes;
     struct profile *profile;
     uint32_t run;
-    struct heap *heap; /* in alloc mode */
+    struct heap *heap;     /* in alloc mode */
+    struct sorter *sorter; /* in the waiting modes */
     uint64_t period, start_ns;
     uint64_t window_start_ns; /* later than start_ns when a run has several windows */
     struct recent_thread recent[RECENT_THREADS];
 };
 
-struct collector *collector_create(const struct symbol_options *symbols, struct notes *notes)
+struct collector *collector_create(const struct symbol_options *symbols,
+                                   const struct wait_options *wait, struct notes *notes)
 {
     struct collector *collector = g_new0(struct collector, 1);
     collector->symbolizer = symbolizer_create(symbols, notes);
     collector->notes = notes;
+    if (mode_waits(wait->mode))
+        collector->sorter = sorter_create(wait, collector->symbolizer, notes);
     return collector;
 }
 
@@ -44,6 +48,7 @@ void collector_destroy(struct collector *collector)
     for (size_t i = 0; i < RECENT_THREADS; i++)
         g_free(collector->recent[i].steps.rows);
     g_clear_pointer(&collector->heap, heap_destroy);
+    g_clear_pointer(&collector->sorter, sorter_destroy);
     symbolizer_destroy(collector->symbolizer);
     g_free(collector);
 }
@@ -77,6 +82,8 @@ void collector_begin(struct collector *collector, struct profile *profile,
     memset(run->truncated, 0, sizeof run->truncated);
     if (profile->mode == MODE_ALLOC)
         collector->heap = heap_create(profile, collector->run);
+    if (collector->sorter)
+        sorter_begin(collector->sorter, profile, start_ns);
 }
 
 static uint32_t intern_task(struct collector *collector, struct recent_thread *recent,
@@ -126,10 +133,6 @@ static uint8_t slice_at(const struct collector *collector, uint64_t time_ns)
 static void add_sample(struct collector *collector, const struct walked_sample *sample,
                        const struct frame *frames)
 {
-    static const enum truncation causes[] = {[UNWIND_DEEP] = TRUNCATED_DEEP,
-                                             [UNWIND_UNREADABLE] = TRUNCATED_UNREADABLE,
-                                             [UNWIND_NO_RULE] = TRUNCATED_NO_RULE,
-                                             [UNWIND_NO_CODE] = TRUNCATED_NO_CODE};
     struct recent_thread *recent = &collector->recent[(unsigned)sample->task.tid % RECENT_THREADS];
     const struct sample_key key = {.stack = intern_stack(collector, recent, sample, frames),
                                    .task = intern_task(collector, recent, &sample->task),
@@ -138,7 +141,7 @@ static void add_sample(struct collector *collector, const struct walked_sample *
                                    .mark =
                                        sample->end == UNWIND_ROOT ? MARK_WHOLE : MARK_TRUNCATED};
     if (key.mark == MARK_TRUNCATED)
-        current_run(collector)->truncated[causes[sample->end]]++;
+        current_run(collector)->truncated[truncation_of(sample->end)]++;
     if (collector->heap)
         heap_allocate(collector->heap, &key, sample->time_ns - collector->start_ns, &sample->block);
     else
@@ -226,7 +229,10 @@ static void end_run(struct collector *collector, const struct window *window)
     whole.slice_ns = run->slice_ns;
     whole.kernel_sampled = run->kernel_sampled;
     memcpy(whole.truncated, run->truncated, sizeof whole.truncated);
+    memcpy(whole.state_ns, run->state_ns, sizeof whole.state_ns);
     *run = whole;
+    if (collector->sorter)
+        sorter_finish(collector->sorter);
     if (window->ends_recording && window->settlement.left_running)
         notes_add(collector->notes, NOTE_WARNING,
                   "the recording ended with its target, but %u of the processes that it started "
@@ -234,8 +240,11 @@ static void end_run(struct collector *collector, const struct window *window)
                   window->settlement.left_running);
 }
 
-void collector_add(struct collector *collector, const struct batch *batch)
+uint64_t collector_add(struct collector *collector, const struct batch *batch)
 {
+    const uint64_t observed =
+        collector->sorter ? sorter_add(collector->sorter, batch->waits.rows, batch->waits.count)
+                          : batch->samples.count;
     const struct frame *frames = batch->frames.rows;
     for (uint32_t i = 0; i < batch->samples.count; i++) {
         add_sample(collector, &batch->samples.rows[i], frames);
@@ -245,6 +254,7 @@ void collector_add(struct collector *collector, const struct batch *batch)
         heap_free(collector->heap, batch->freed.rows[i]);
     if (batch->ends_window)
         end_run(collector, &batch->window);
+    return observed;
 }
 
 void collector_name(struct collector *collector, bool final)

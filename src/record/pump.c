@@ -87,12 +87,17 @@ static void keep_schedule(struct pump *pump)
 {
     const struct pump_schedule *plan = &pump->schedule;
     const uint64_t end = next_after(plan->start_ns, plan->start_ns, plan->duration_ns);
-    for (uint64_t drained = plan->start_ns;;) {
+    for (uint64_t drained = plan->start_ns, last_round = drained;;) {
         const uint64_t window_end = next_after(drained, plan->start_ns, plan->window_ns);
         const uint64_t tick = MIN(next_after(drained, plan->start_ns, plan->tick_ns), window_end);
-        if (wait_for_work(pump, MIN(tick, end)) || now_ns() >= end)
+        const uint64_t round = plan->round_ns ? last_round + *plan->round_ns : UINT64_MAX;
+        if (wait_for_work(pump, MIN(MIN(tick, round), end)) || now_ns() >= end)
             return;
         drained = drain(pump);
+        if (drained >= round) {
+            last_round = drained;
+            pump->reader(pump->context, &(struct event){.type = EVENT_ROUND, .time_ns = drained});
+        }
         if (drained >= tick && drained < end)
             send_tick(pump, drained, (struct tick){.ends_window = drained >= window_end});
     }

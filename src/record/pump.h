@@ -5,6 +5,7 @@
 
 struct pump_schedule {
     uint64_t start_ns, duration_ns, window_ns, tick_ns; /* a duration or window of 0 is none */
+    const _Atomic uint64_t *round_ns; /* the time from one EVENT_ROUND to the next, or NULL */
 };
 
 struct pump;

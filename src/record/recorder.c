@@ -24,10 +24,13 @@ struct recorder *recorder_create(const struct record_options *options,
 {
     struct recorder *recorder = g_new0(struct recorder, 1);
     recorder->options = *options;
+    recorder->options.sampler.switches = mode_waits(options->wait.mode);
+    recorder->options.sampler.no_clock = options->wait.mode == MODE_OFF;
     recorder->notes = notes;
     recorder->conveyor = conveyor_create();
-    recorder->tracker = tracker_create(options->unwind, recorder->conveyor, notes);
-    recorder->collector = collector_create(symbols, notes);
+    recorder->tracker =
+        tracker_create(options->unwind, options->wait.mode, recorder->conveyor, notes);
+    recorder->collector = collector_create(symbols, &options->wait, notes);
     return recorder;
 }
 
@@ -109,7 +112,8 @@ bool recorder_start(struct recorder *recorder, const struct scope *scope, int st
     const struct pump_schedule schedule = {.start_ns = recorder->window_start_ns,
                                            .duration_ns = recorder->options.duration_ns,
                                            .window_ns = recorder->options.window_ns,
-                                           .tick_ns = tick_interval(&recorder->grant)};
+                                           .tick_ns = tick_interval(&recorder->grant),
+                                           .round_ns = tracker_round_ns(recorder->tracker)};
     pump_schedule(recorder->pump, &schedule, stop_fd);
     return true;
 }
@@ -137,8 +141,7 @@ enum recorder_state recorder_collect(struct recorder *recorder)
     for (struct batch *batch = NULL;
          state == RECORDER_RUNNING && (batch = conveyor_receive(recorder->conveyor));
          conveyor_recycle(recorder->conveyor, batch)) {
-        collector_add(recorder->collector, batch);
-        recorder->progress.observed += batch->samples.count;
+        recorder->progress.observed += collector_add(recorder->collector, batch);
         recorder->progress.lost = batch->lost;
         recorder->progress.elapsed_ns = now_ns() - recorder->window_start_ns;
         if (batch->ends_window) {

@@ -10,12 +10,15 @@ struct tracker {
     struct target *target;
     struct unwinder *unwinder;
     struct module *kernel;
+    enum profile_mode mode;
+    _Atomic uint64_t round_ns;
 
     /* Of the recording under way. */
     const struct scope *scope;
     struct sampler *sampler;
     struct ledger *ledger;
     struct limits *limits;
+    struct timelines *timelines; /* in the waiting modes, where they account for all the time */
     uint64_t start_ns;
 
     /* Of its window. */
@@ -30,11 +33,12 @@ static void retire_module(void *context, struct module *module)
     TABLE_APPEND(batch->retired, module);
 }
 
-struct tracker *tracker_create(enum unwind_method method, struct conveyor *conveyor,
-                               struct notes *notes)
+struct tracker *tracker_create(enum unwind_method method, enum profile_mode mode,
+                               struct conveyor *conveyor, struct notes *notes)
 {
     const struct tracker tracker = {.conveyor = conveyor,
                                     .notes = notes,
+                                    .mode = mode,
                                     .target = target_create(retire_module, conveyor),
                                     .unwinder = unwinder_create(method),
                                     .kernel = module_create_kernel()};
@@ -49,6 +53,39 @@ void tracker_destroy(struct tracker *tracker)
     g_free(tracker);
 }
 
+static void add_wait(void *conveyor, struct wait_sample sample)
+{
+    struct batch *batch = conveyor_filling(conveyor);
+    TABLE_APPEND(batch->waits, sample);
+}
+
+static void begin_timelines(struct tracker *tracker, const GArray *processes)
+{
+    const struct sampler_grant *grant = sampler_grant(tracker->sampler);
+    const struct scope *scope = tracker->scope;
+    tracker->timelines =
+        timelines_create(&(struct timelines_setup){.mode = tracker->mode,
+                                                   .period = grant->period,
+                                                   .start_ns = tracker->start_ns,
+                                                   .samples_switches = grant->samples_switches,
+                                                   .target = tracker->target,
+                                                   .unwinder = tracker->unwinder,
+                                                   .kernel = tracker->kernel,
+                                                   .notes = tracker->notes,
+                                                   .reader = add_wait,
+                                                   .context = tracker->conveyor,
+                                                   .round_ns = &tracker->round_ns});
+    if (!scope->pid_count)
+        timelines_discover_cgroup(tracker->timelines, scope->cgroup);
+    for (guint i = 0; scope->kind != SCOPE_LAUNCH && i < processes->len; i++)
+        timelines_discover(tracker->timelines, g_array_index(processes, pid_t, i));
+}
+
+const _Atomic uint64_t *tracker_round_ns(const struct tracker *tracker)
+{
+    return mode_waits(tracker->mode) ? &tracker->round_ns : NULL;
+}
+
 uint64_t tracker_begin(struct tracker *tracker, const struct scope *scope, const GArray *processes,
                        struct sampler *sampler)
 {
@@ -59,10 +96,13 @@ uint64_t tracker_begin(struct tracker *tracker, const struct scope *scope, const
     tracker->scope = scope;
     tracker->sampler = sampler;
     tracker->limits = limits_create(scope);
-    tracker->ledger =
-        ledger_create(scope, processes, grant->counter || grant->silent ? 0 : grant->period);
+    tracker->ledger = ledger_create(
+        scope, processes,
+        grant->counter || grant->silent || mode_waits(tracker->mode) ? 0 : grant->period);
     tracker->totals_before = sampler_totals(sampler);
     tracker->window_start_ns = tracker->start_ns = now_ns();
+    if (mode_waits(tracker->mode))
+        begin_timelines(tracker, processes);
     return tracker->start_ns;
 }
 
@@ -137,7 +177,10 @@ static bool handle_sample(struct tracker *tracker, const struct event *event, bo
         return false;
     if (event->sample.block.serial)
         drop_hook_frames(&walk);
-    add_sample(tracker, event, &task, &walk);
+    if (tracker->timelines)
+        timelines_add_sample(tracker->timelines, event, &walk);
+    else
+        add_sample(tracker, event, &task, &walk);
     return true;
 }
 
@@ -154,8 +197,11 @@ static bool has_lost_its_events(struct tracker *tracker, const struct event *exi
 static void follow_again(struct tracker *tracker, const struct task_names *task)
 {
     g_autoptr(GArray) processes = sampler_follow_processes(tracker->sampler, &task->pid, 1, NULL);
-    for (guint i = 0; processes && i < processes->len; i++)
+    for (guint i = 0; processes && i < processes->len; i++) {
         target_discover(tracker->target, g_array_index(processes, pid_t, i));
+        if (tracker->timelines)
+            timelines_discover(tracker->timelines, g_array_index(processes, pid_t, i));
+    }
     notes_add(tracker->notes, processes ? NOTE_INFO : NOTE_WARNING,
               "%s is setuid, has capabilities or is unreadable, so the kernel stopped sampling it "
               "at exec.\n%s",
@@ -198,6 +244,7 @@ static void end_window(struct tracker *tracker, const struct event *event)
     if (window.ends_recording) {
         g_clear_pointer(&tracker->ledger, ledger_destroy);
         g_clear_pointer(&tracker->limits, limits_destroy);
+        g_clear_pointer(&tracker->timelines, timelines_destroy);
     }
     conveyor_send(tracker->conveyor, &window);
 }
@@ -218,6 +265,10 @@ bool tracker_handle(void *context, const struct event *event, bool may_block)
     struct tracker *tracker = context;
     const bool is_early = event->time_ns < tracker->start_ns;
     struct task task;
+    if (tracker->timelines && !timelines_apply(tracker->timelines, event, may_block))
+        return false;
+    if (event->type == EVENT_SWITCH || event->type == EVENT_ROUND)
+        return true;
     if (event->type == EVENT_TICK) {
         if (may_block)
             handle_tick(tracker, event);

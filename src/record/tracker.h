@@ -6,8 +6,8 @@
 
 struct tracker;
 /* It lasts over several recordings, so that files are opened once. */
-struct tracker *tracker_create(enum unwind_method method, struct conveyor *conveyor,
-                               struct notes *notes);
+struct tracker *tracker_create(enum unwind_method method, enum profile_mode mode,
+                               struct conveyor *conveyor, struct notes *notes);
 void tracker_destroy(struct tracker *tracker);
 
 /* Reads the processes (of pid_t) that are already there, and returns the time at which the
@@ -15,3 +15,5 @@ void tracker_destroy(struct tracker *tracker);
 uint64_t tracker_begin(struct tracker *tracker, const struct scope *scope, const GArray *processes,
                        struct sampler *sampler);
 event_handler tracker_handle;
+/* How often it wants an EVENT_ROUND, which any thread may read; NULL for never. */
+const _Atomic uint64_t *tracker_round_ns(const struct tracker *tracker);

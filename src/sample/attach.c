@@ -54,7 +54,7 @@ static size_t descriptors_needed(const struct search *search)
         g_autoptr(GArray) tids = proc_threads(g_array_index(search->processes, pid_t, i));
         threads += tids->len;
     }
-    return threads * search->sampler->grant.cpus;
+    return threads * search->sampler->grant.cpus * (search->sampler->switch_sampling ? 3 : 1);
 }
 
 static bool follow_new_threads(struct search *search, guint index, GError **error)
@@ -74,6 +74,8 @@ static bool follow_new_threads(struct search *search, guint index, GError **erro
             /* Counting the threads takes a descriptor too. */
             g_mutex_lock(&search->sampler->lock);
             g_array_set_size(search->sampler->event_fds, 0);
+            if (search->sampler->switch_sampling)
+                switch_sampling_close(search->sampler->switch_sampling);
             g_mutex_unlock(&search->sampler->lock);
             return explain_descriptors(error, descriptors_needed(search));
         }

@@ -10,6 +10,8 @@ static bool is_duplicate(struct sampler *sampler, struct channel *channel,
 {
     if (!channel->source_of_thread || event->type == EVENT_LOST)
         return false;
+    if (event->type == EVENT_SAMPLE && event->sample.cause != SAMPLE_AT_PERIOD)
+        return false; /* a second stack for one switch only replaces the first */
     void *thread = GINT_TO_POINTER(event->source_tid), *source = GSIZE_TO_POINTER(event->source);
     const void *first = g_hash_table_lookup(channel->source_of_thread, thread);
     if (!first) {
@@ -46,8 +48,10 @@ static void deliver(struct sampler *sampler, struct channel *channel, event_read
     struct event event;
     const void *record = ring_record(&channel->ring, sampler->spare_record);
     const bool has_samples = channel < sampler->channels + sampler->grant.cpus;
-    if (event_decode(record, channel->ring.next_size, &event) &&
-        (has_samples || event.type == EVENT_THREAD_TOTAL) &&
+    const bool decoded = event_decode(record, channel->ring.next_size, &event);
+    if (decoded && sampler->switch_sampling)
+        switch_sampling_see(sampler->switch_sampling, &event);
+    if (decoded && (has_samples || event.type == EVENT_THREAD_TOTAL) &&
         !(sampler->may_have_duplicates && is_duplicate(sampler, channel, &event))) {
         count_losses(sampler, channel, &event);
         reader(context, &event);

@@ -138,6 +138,13 @@ static bool read_body(struct cursor *body, const struct perf_event_header *heade
     case PERF_RECORD_UNTHROTTLE:
         event->type = header->type == PERF_RECORD_THROTTLE ? EVENT_THROTTLE : EVENT_UNTHROTTLE;
         return true;
+    case PERF_RECORD_SWITCH:
+    case PERF_RECORD_SWITCH_CPU_WIDE:
+        event->type = EVENT_SWITCH;
+        event->direction = !(header->misc & PERF_RECORD_MISC_SWITCH_OUT)        ? SWITCH_IN
+                           : header->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? SWITCH_PREEMPTED
+                                                                                : SWITCH_BLOCKED;
+        return true;
     default:
         return false;
     }

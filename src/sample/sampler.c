@@ -99,7 +99,9 @@ static size_t ring_bytes_in(const struct sampler *sampler, uint64_t time_ns)
     if (sampler->grant.silent)
         return 0;
     /* Other events come at no known rate, and in bursts. */
-    const uint64_t interval_ns = sampler->grant.counter ? NS_PER_MS / 4 : sampler->grant.period;
+    const uint64_t interval_ns = sampler->grant.counter || sampler->grant.samples_switches
+                                     ? NS_PER_MS / 4
+                                     : sampler->grant.period;
     return (size_t)(time_ns / interval_ns) * RECORD_MAX_SIZE;
 }
 
@@ -186,13 +188,17 @@ struct sampler *sampler_create(const struct sampler_options *options, struct not
     g_array_set_clear_func(sampler->event_fds, (GDestroyNotify)fd_clear);
     sampler->grant.period = allowed_period(options, notes);
     sampler->attr = fullest_attr(options->counter, sampler->grant.period);
-    if (options->silent)
+    if (options->silent || options->no_clock)
         sampler->attr.config = PERF_COUNT_SW_DUMMY;
+    sampler->attr.context_switch = options->switches;
 
     g_autoptr(GArray) cpus = negotiate(sampler, error) ? proc_online_cpus(error) : NULL;
     if (!cpus)
         return NULL;
     sampler->grant.cpus = cpus->len;
+    sampler->grant.samples_switches = options->switches && sampler->grant.kernel;
+    if (sampler->grant.samples_switches)
+        sampler->switch_sampling = switch_sampling_create();
     sampler->channels = g_new0(struct channel, 2 * cpus->len);
     const size_t size = options->ring_size ? options->ring_size : wanted_ring_size(sampler);
     return map_rings(sampler, cpus, size, error) ? g_steal_pointer(&sampler) : NULL;
@@ -203,6 +209,7 @@ void sampler_destroy(struct sampler *sampler)
     if (!sampler)
         return;
     g_array_unref(sampler->event_fds);
+    g_clear_pointer(&sampler->switch_sampling, switch_sampling_destroy);
     close_channels(sampler);
     g_free(sampler->channels);
     g_mutex_clear(&sampler->lock);
@@ -231,7 +238,12 @@ int sampler_open_everywhere(struct sampler *sampler, struct perf_event_attr attr
             return code;
         }
     }
-    return 0;
+    int code = 0;
+    for (unsigned i = 0;
+         sampler->switch_sampling && !sampler->stopped && !code && i < sampler->grant.cpus; i++)
+        code = switch_sampling_open(sampler->switch_sampling, attr, pid, sampler->channels[i].cpu,
+                                    flags, sampler->channels[i].fd);
+    return code;
 }
 
 /* Asks for each thread's CPU time as it ends, which is the only chance to learn it. The records
@@ -293,6 +305,8 @@ void sampler_stop(struct sampler *sampler)
 {
     g_mutex_lock(&sampler->lock);
     sampler->stopped = true;
+    if (sampler->switch_sampling)
+        switch_sampling_stop(sampler->switch_sampling);
     for (guint i = 0; i < sampler->event_fds->len; i++)
         ioctl(g_array_index(sampler->event_fds, int, i), PERF_EVENT_IOC_DISABLE, 0);
     g_mutex_unlock(&sampler->lock);

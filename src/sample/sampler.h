@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ring.h"
+#include "switches.h"
 
 #include <errbar/sample.h>
 
@@ -19,6 +20,7 @@ struct sampler {
     struct sampler_grant grant;
     struct perf_event_attr attr;
     struct notes *notes;
+    struct switch_sampling *switch_sampling; /* or NULL */
 
     /* One for each CPU, and then perhaps as many that carry the totals of threads that end. */
     struct channel *channels;

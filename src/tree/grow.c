@@ -156,8 +156,10 @@ static void add_stems(struct grower *grower)
         const struct profile_sample *sample = &profile->samples.rows[i];
         const struct sample_key *key = &sample->key;
         struct task_stems *task = &tasks[key->task];
-        tally_add(&tree->before_narrowing, &sample->tally);
         tree->leaf_of_sample[i] = NO_ID;
+        if (view_hides(&tree->view, profile, key))
+            continue;
+        tally_add(&tree->before_narrowing, &sample->tally);
         if (!task->asked)
             task->kept = keeps_task(&tree->view, &profile->tasks.rows[key->task]);
         task->asked = true;

@@ -1,0 +1,179 @@
+#include "classify.h"
+
+#include "look.h"
+
+/* How far from the system call a function can still be the lock itself. */
+enum { LOCK_DEPTH = 6 };
+
+enum trait {
+    TRAIT_LOCK,
+    TRAIT_GLIBC_MUTEX,
+    TRAIT_EVENT_LOOP, /* it also runs the work, so only its event wait is idle */
+    TRAIT_PARKING,
+    TRAIT_IDLE_FOR_USER,
+    TRAIT_COUNT,
+    TRAIT_KNOWN = TRAIT_COUNT
+};
+
+/* man/errbar-waiting.7 lists the idle loops. */
+static const char *const patterns[TRAIT_IDLE_FOR_USER] = {
+    [TRAIT_LOCK] = "^_*(GI_+)?(pthread_(mutex|rwlock)_\\w*lock|mtx_(timed)?lock|lll_lock_wait)"
+                   "|^(take_gil|LWLockAcquire|g_mutex_lock|runtime\\.lock2$)"
+                   "|::(lock_contended|read_contended|write_contended|lock(_\\w+)?_slow)$"
+                   "|^absl::.*Mutex::Lock",
+    [TRAIT_GLIBC_MUTEX] = "^_*(GI_+)?pthread_(mutex_\\w*lock|cond_\\w*wait)",
+    [TRAIT_EVENT_LOOP] = "^(uv__io_poll|aeMain|ngx_process_events_and_timers)$",
+    [TRAIT_PARKING] =
+        "^(runtime\\.(stopm|findRunnable|sysmon|templateThread)|bioProcessBackgroundJobs"
+        "|g_thread_pool_wait_for_new_\\w+|(je_)?background_thread_sleep"
+        "|rayon_core::sleep::Sleep::sleep|tokio::runtime::.*::worker::Context::park\\w*)$",
+};
+
+struct classifier {
+    const struct profile *profile;
+    GRegex *regexes[TRAIT_COUNT];
+    GArray *traits;            /* a byte of bits for each location */
+    GHashTable *call_of_stack; /* as looks have found it */
+};
+
+struct placed place_glimpse(struct symbolizer *symbolizer, struct profile *profile,
+                            const struct glimpse *glimpse)
+{
+    struct placed placed = {NO_ID, NO_ID};
+    for (uint32_t i = glimpse ? glimpse->depth : 0; i-- > 0;) {
+        placed.stack =
+            profile_stack(profile, placed.stack,
+                          symbolizer_locate(symbolizer, &glimpse->frames[i], glimpse->time_ns));
+        if (i >= glimpse->kernel_depth)
+            placed.user_stack = placed.stack;
+    }
+    return placed;
+}
+
+struct classifier *classifier_create(const struct profile *profile, const GRegex *idle_in)
+{
+    struct classifier *classifier = g_new0(struct classifier, 1);
+    classifier->profile = profile;
+    for (size_t i = 0; i < G_N_ELEMENTS(patterns); i++)
+        classifier->regexes[i] = g_regex_new(patterns[i], 0, 0, NULL);
+    classifier->regexes[TRAIT_IDLE_FOR_USER] = idle_in ? g_regex_ref((GRegex *)idle_in) : NULL;
+    classifier->traits = g_array_new(false, true, 1);
+    classifier->call_of_stack = g_hash_table_new(NULL, NULL);
+    return classifier;
+}
+
+void classifier_destroy(struct classifier *classifier)
+{
+    for (size_t i = 0; i < TRAIT_COUNT; i++)
+        g_clear_pointer(&classifier->regexes[i], g_regex_unref);
+    g_array_unref(classifier->traits);
+    g_hash_table_unref(classifier->call_of_stack);
+    g_free(classifier);
+}
+
+static const char *name_at(const struct profile *profile, uint32_t location, uint32_t line)
+{
+    const uint32_t first = profile->locations.rows[location].first_line;
+    return profile->functions.rows[profile->lines.rows[first + line].function].name;
+}
+
+static unsigned traits_of_location(struct classifier *classifier, uint32_t location)
+{
+    const struct profile *profile = classifier->profile;
+    if (location >= classifier->traits->len)
+        g_array_set_size(classifier->traits, profile->locations.count);
+    uint8_t *traits = &g_array_index(classifier->traits, uint8_t, location);
+    if (*traits)
+        return *traits;
+    for (uint32_t line = 0; line < profile->locations.rows[location].line_count; line++) {
+        *traits |= 1 << TRAIT_KNOWN;
+        for (unsigned trait = 0; trait < TRAIT_COUNT; trait++)
+            if (classifier->regexes[trait] &&
+                g_regex_match(classifier->regexes[trait], name_at(profile, location, line), 0,
+                              NULL))
+                *traits |= (uint8_t)(1 << trait);
+    }
+    return *traits;
+}
+
+static unsigned traits_of_stack(struct classifier *classifier, uint32_t stack)
+{
+    const struct profile_stack *stacks = classifier->profile->stacks.rows;
+    unsigned traits = 0;
+    for (unsigned depth = 0; stack != NO_ID; stack = stacks[stack].caller, depth++)
+        traits |= traits_of_location(classifier, stacks[stack].location) &
+                  (depth < LOCK_DEPTH ? ~0U : ~(1U << TRAIT_LOCK | 1U << TRAIT_GLIBC_MUTEX));
+    return traits;
+}
+
+static enum wait_call call_of_kernel_frames(const struct profile *profile, struct placed placed)
+{
+    enum wait_call call = CALL_UNKNOWN;
+    for (uint32_t stack = placed.stack; stack != placed.user_stack && !call;
+         stack = profile->stacks.rows[stack].caller) {
+        const uint32_t location = profile->stacks.rows[stack].location;
+        if (profile->locations.rows[location].line_count)
+            call = call_of_kernel_function(name_at(profile, location, 0));
+    }
+    return call;
+}
+
+/* A sample does not tell which call it was in or what that polled, but a look at the same stack
+ * may have. */
+static enum wait_call call_of(struct classifier *classifier, const struct wait_site *site,
+                              struct placed placed)
+{
+    void *key = GUINT_TO_POINTER(placed.user_stack);
+    if (site->call) {
+        g_hash_table_insert(classifier->call_of_stack, key, GUINT_TO_POINTER(site->call));
+        return site->call;
+    }
+    const enum wait_call call = call_of_kernel_frames(classifier->profile, placed);
+    if (placed.stack == placed.user_stack || (call && call != CALL_POLL && call != CALL_SELECT))
+        return call;
+    return GPOINTER_TO_UINT(g_hash_table_lookup(classifier->call_of_stack, key)) ?: call;
+}
+
+static enum thread_state state_of(enum wait_call call, const struct wait_site *site,
+                                  unsigned traits)
+{
+    switch (call) {
+    case CALL_FUTEX:
+        if (traits & 1 << TRAIT_LOCK || (site->has_arguments && futex_takes_lock(site)))
+            return STATE_LOCK;
+        return site->has_arguments || traits ? STATE_COND : STATE_OTHER;
+    case CALL_LOCK:
+        return STATE_LOCK;
+    case CALL_IO:
+        return STATE_IO;
+    case CALL_POLL:
+    case CALL_SELECT: {
+        const uint32_t count = (uint32_t)site->arguments[call == CALL_POLL];
+        return site->has_arguments && !count ? STATE_SLEEP : STATE_NET;
+    }
+    case CALL_NET:
+    case CALL_EVENT:
+        return STATE_NET;
+    case CALL_SLEEP:
+        return STATE_SLEEP;
+    default:
+        return STATE_OTHER;
+    }
+}
+
+struct verdict classify_wait(struct classifier *classifier, const struct wait_site *site,
+                             struct placed placed)
+{
+    const unsigned traits = traits_of_stack(classifier, placed.user_stack);
+    const enum wait_call call = call_of(classifier, site, placed);
+    struct verdict verdict = {.state = state_of(call, site, traits)};
+    verdict.on_glibc_mutex =
+        call == CALL_FUTEX && verdict.state == STATE_LOCK && traits & 1 << TRAIT_GLIBC_MUTEX;
+    verdict.may_be_parked =
+        verdict.state == STATE_COND || call == CALL_EVENT || call == CALL_CHILD_OR_SIGNAL;
+    if ((traits & 1 << TRAIT_EVENT_LOOP && call == CALL_EVENT) ||
+        (traits & 1 << TRAIT_PARKING && (verdict.may_be_parked || verdict.state == STATE_SLEEP)) ||
+        traits & 1 << TRAIT_IDLE_FOR_USER)
+        verdict.state = STATE_IDLE;
+    return verdict;
+}

@@ -1,0 +1,101 @@
+/* Who holds the mutex that a thread waits for, and what the holder is doing. */
+#include "timeline.h"
+
+static bool has_inner_tid(struct thread *thread, pid_t inner_tid)
+{
+    if (!thread->inner_tid)
+        thread->inner_tid = look_at_inner_tid(thread->pid, thread->tid);
+    return thread->inner_tid == inner_tid;
+}
+
+static struct thread *find_owner(const struct timelines *timelines, struct thread *waiter,
+                                 pid_t owner)
+{
+    if (has_inner_tid(waiter, waiter->tid))
+        return find_thread(timelines, owner);
+    GHashTableIter threads;
+    g_hash_table_iter_init(&threads, timelines->threads);
+    for (struct thread *thread = NULL; g_hash_table_iter_next(&threads, NULL, (void **)&thread);)
+        if (thread->pid == waiter->pid && has_inner_tid(thread, owner))
+            return thread;
+    return NULL;
+}
+
+/* Makes `last_seen` the stack of a blocked holder as it is now. The timeline lags, so it is the
+ * count of its arrivals on a CPU that shows that the holder stood still. */
+static bool see_blocked(struct timelines *timelines, struct thread *holder)
+{
+    struct schedstat before, after;
+    if (holder->activity != ACTIVITY_BLOCKED ||
+        !look_at_schedstat(holder->pid, holder->tid, &before))
+        return false;
+    if (holder->last_seen_arrivals == before.arrivals)
+        return true;
+    g_autoptr(Glimpse) glimpse = look_at_thread(&timelines->looker, holder->pid, holder->tid);
+    if (!glimpse || !look_at_schedstat(holder->pid, holder->tid, &after) ||
+        after.arrivals != before.arrivals)
+        return false;
+    glimpse_unref(holder->last_seen);
+    holder->last_seen = g_steal_pointer(&glimpse);
+    holder->last_seen_arrivals = before.arrivals;
+    return true;
+}
+
+/* The holder's stack from between two readings that both gave it as the owner, or NULL. */
+static struct glimpse *see_holder(struct timelines *timelines, const struct thread *waiter,
+                                  struct thread *holder, pid_t owner)
+{
+    const struct wait_site *site = &waiter->looked->site;
+    if (holder->confirmed_round == timelines->round && holder->confirmed_lock == site->arguments[0])
+        return holder->last_seen;
+    if (see_blocked(timelines, holder) && mutex_owner(waiter->tid, site) == owner) {
+        holder->confirmed_round = timelines->round;
+        holder->confirmed_lock = site->arguments[0];
+        return holder->last_seen;
+    }
+    /* A running one is seen by its samples, which come before this round's reading. */
+    struct glimpse *sampled = holder->activity != ACTIVITY_RUNNING && holder->sampled
+                                  ? holder->sampled
+                                  : holder->last_seen;
+    const bool is_between = sampled && sampled->time_ns > waiter->holder_read_ns &&
+                            sampled->time_ns <= waiter->counted_ns;
+    return is_between ? sampled : NULL;
+}
+
+static void change_holder(struct timelines *timelines, struct thread *waiter,
+                          const struct thread *holder, pid_t owner)
+{
+    glimpse_unref(waiter->holder.glimpse);
+    waiter->holder = (struct holder){.kind = owner < 0 ? HOLDER_NOT_RECORDED
+                                             : owner   ? HOLDER_THREAD
+                                                       : HOLDER_NOT_SEEN,
+                                     .tid = holder ? holder->tid : owner};
+    waiter->holder_read_ns = now_ns();
+    struct task task;
+    if (holder && target_task(timelines->setup.target, holder->pid, holder->tid, true, &task))
+        memcpy(waiter->holder.name, task.names.thread, TASK_NAME_SIZE);
+}
+
+void follow_holder(struct timelines *timelines, struct thread *waiter)
+{
+    const pid_t owner = mutex_owner(waiter->tid, &waiter->looked->site);
+    struct thread *holder = owner > 0 ? find_owner(timelines, waiter, owner) : NULL;
+    const bool goes_on =
+        waiter->holder.kind == HOLDER_THREAD && waiter->holder_round + 1 == timelines->round;
+    const bool changed = waiter->holder.tid != (holder ? holder->tid : owner);
+    if (goes_on && changed)
+        thread_close_hits(waiter, false);
+    if (!goes_on || changed)
+        change_holder(timelines, waiter, holder, owner);
+    waiter->holder_round = timelines->round;
+
+    struct glimpse *glimpse =
+        holder ? glimpse_ref(see_holder(timelines, waiter, holder, owner)) : NULL;
+    if (glimpse) {
+        glimpse_unref(waiter->holder.glimpse);
+        waiter->holder.glimpse = glimpse;
+    }
+    /* Until the timeline has passed the waiter's own look, that may be of a later wait. */
+    if (glimpse && waiter->looked->time_ns <= waiter->counted_ns)
+        thread_close_hits(waiter, false);
+}

@@ -1,0 +1,96 @@
+/* What the parts of the timelines share: timeline.c follows the events, rounds.c looks at blocked
+ * threads, holders.c at the owners of their locks, and settle.c hands over the samples. */
+#pragma once
+
+#include "look.h"
+#include "pace.h"
+
+/* The instants that fell in one stretch off the CPU, or in a part of it. */
+struct stretch {
+    struct wait_sample sample; /* without the task */
+    uint64_t last_to_end_ns;   /* from its last instant to the thread's return to a CPU */
+    uint64_t began_ns;         /* the whole stretch */
+};
+
+/* A stretch that the kernel sampled as one in so many, and that nothing else could have seen. */
+struct stand_in {
+    struct glimpse *glimpse;
+    uint64_t length_ns;
+};
+
+/* Instants that have no stack of their own. */
+struct unseen {
+    uint64_t hits[ACTIVITY_COUNT];
+    uint64_t since_ns;
+    PROFILE_TABLE(struct stand_in) stand_ins;
+};
+
+struct thread {
+    pid_t pid, tid, inner_tid; /* the last is 0 until it is needed */
+    enum activity activity;
+    uint64_t began_ns, counted_ns; /* when that activity began, and how far its clock has got */
+    struct pace paces[ACTIVITY_COUNT];
+    bool watched; /* the next round comes to it */
+
+    /* The present stretch off the CPU. */
+    uint64_t hits, hits_since_ns;
+    struct glimpse *sampled, *looked; /* by the kernel at the switch, and by us since */
+    bool sampled_by_chance;
+    struct holder holder;
+    uint64_t holder_round, holder_read_ns; /* when the owner was last read */
+
+    /* As the holder of a lock. */
+    struct glimpse *last_seen;
+    uint64_t last_seen_arrivals, confirmed_round, confirmed_lock;
+
+    /* Schedstat's delay, less the time preempted, is the time from wake-ups to a CPU. */
+    uint64_t preempted_ns, arrivals_unread;
+    uint64_t reading_ns, reading_delay_ns, last_reading_ns; /* a reading that is not used yet */
+    bool has_baseline;
+    int64_t woken_ns, woken_counted_ns;
+    int64_t woken_threshold_ns; /* random within a period, so that rounding has no bias */
+
+    /* Not yet handed over. */
+    PROFILE_TABLE(struct stretch) stretches;
+    struct unseen unseen[ACTIVITY_COUNT];
+    int64_t running_owed; /* instants less CPU samples */
+
+    /* In this window. */
+    uint64_t entered_ns, running_ns;
+};
+
+struct timelines {
+    struct timelines_setup setup;
+    struct looker looker;
+    GRand *random;
+    GHashTable *threads; /* by id */
+    GArray *watched;     /* their ids */
+    uint64_t round, looked_ns, missed_ns, window_start_ns;
+    bool in_doubt;          /* switches were lost */
+    int64_t running_excess; /* CPU samples that threads got beyond their time */
+    PROFILE_TABLE(struct wait_sample) maybe_parked;
+};
+
+static inline struct thread *find_thread(const struct timelines *timelines, pid_t tid)
+{
+    return g_hash_table_lookup(timelines->threads, GINT_TO_POINTER(tid));
+}
+
+/* Runs the clock of the thread's activity up to a time. */
+void thread_advance(struct timelines *timelines, struct thread *thread, uint64_t time_ns);
+/* Moves the instants of the present stretch to `stretches`. */
+void thread_close_hits(struct thread *thread, bool ended);
+void thread_watch(struct timelines *timelines, struct thread *thread);
+
+/* False if it met slow work that was not allowed, and must be taken again. */
+bool take_round(struct timelines *timelines, uint64_t time_ns, bool may_block);
+/* Uses a reading of schedstat once the timeline has come as far as it. */
+void use_reading(struct thread *thread, uint64_t time_ns);
+/* For a thread that waits on a futex and has an instant to account for. */
+void follow_holder(struct timelines *timelines, struct thread *waiter);
+
+void settle_cpu_sample(struct timelines *timelines, struct thread *thread, struct glimpse *glimpse);
+/* `wholly`, at the end of the thread or of a window, keeps nothing back for later. */
+void settle_thread(struct timelines *timelines, struct thread *thread, uint64_t time_ns,
+                   bool wholly);
+void settle_parked(struct timelines *timelines, uint64_t time_ns, bool ends_window);
