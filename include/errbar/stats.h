@@ -23,8 +23,9 @@ struct estimate {
 /* The share of `part` in `whole`, which includes it. An empty whole gives 0, in 0..1. */
 struct estimate estimate_share(const struct tally *part, const struct tally *whole);
 
-/* The 95% interval of a tally's own weight, such as its bytes. An empty tally gives 0..0. */
-struct interval estimate_weight(const struct tally *tally);
+/* The 95% interval of a tally's own weight, such as its bytes, where `period` is the most that
+ * sampling can have scaled a small thing up to. */
+struct interval estimate_weight(const struct tally *tally, uint64_t period);
 
 /* The samples that bring a share's standard error down to `se`, which must be above 0.
  * A whole number, at least 1. */

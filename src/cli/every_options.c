@@ -75,8 +75,6 @@ static void settle(const struct argp_state *state, struct every_options *options
     if (!has_files && (!push->url || options->keep))
         usage_error(state, "%s needs -o 'FOLDER/%%Y%%m%%d-%%H%%M%%S.pb.gz'%s",
                     options->keep ? "--keep" : "--every", options->keep ? "" : ", or --push URL");
-    if (options->session->mode == MODE_ALLOC)
-        usage_error(state, "--every is not for -m alloc");
     if (push->url)
         settle_push(state, options);
 }

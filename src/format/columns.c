@@ -50,6 +50,19 @@ static struct estimate spell_pair(struct table *table, const struct tally *tally
     return estimate;
 }
 
+/* The first unit is left out where it is the same as the second. */
+static void spell_bytes(const struct profile *profile, const struct tally *tally,
+                        struct cells *cells)
+{
+    const struct byte_range bytes = estimate_bytes(profile, tally);
+    struct spelled low = spell_weight(profile, bytes.lo);
+    const struct spelled high = spell_weight(profile, bytes.hi);
+    char *unit = strchr(low.text, ' ');
+    if (unit && g_str_has_suffix(high.text, unit))
+        *unit = '\0';
+    SET_CELL(cells, COLUMN_INTERVAL, "%s-%s", low.text, high.text);
+}
+
 static void spell_row(struct table *table, const struct text_row *row, struct cells *cells)
 {
     if (!row->total)
@@ -61,6 +74,8 @@ static void spell_row(struct table *table, const struct text_row *row, struct ce
     struct spelled low = spell_share(estimate->lo);
     low.text[strlen(low.text) - 1] = '\0';
     SET_CELL(cells, COLUMN_INTERVAL, "%s-%s", low.text, spell_share(estimate->hi).text);
+    if (table->tree->profile->mode == MODE_ALLOC)
+        spell_bytes(table->tree->profile, leading, cells);
     cells->of[COLUMN_SAMPLES] = spell_count(leading->hits);
     cells->of[COLUMN_WEIGHT] = spell_weight(table->tree->profile, leading->weight);
     cells->of[COLUMN_CALLS] = spell_count(row->calls);
@@ -111,13 +126,18 @@ static void fit_columns(struct table *table)
 {
     unsigned *widths = table->widths, wanted = table->name_width;
     const enum column second = table->layout->by_total ? COLUMN_SELF : COLUMN_TOTAL;
+    /* The interval of a share follows from its error, but that of bytes does not. */
+    const unsigned room_for_interval = table->layout->verbatim ? G_MAXUINT
+                                       : table->tree->profile->mode == MODE_ALLOC
+                                           ? 0
+                                           : ROOM_FOR_NAMES * 3 / 2;
     const struct {
         unsigned *first, *second, room;
     } spare[] = {
-        {&widths[COLUMN_INTERVAL], NULL,
-         table->layout->verbatim ? G_MAXUINT : ROOM_FOR_NAMES * 3 / 2},
+        {&widths[COLUMN_INTERVAL], NULL, room_for_interval},
         {&table->module_width, NULL, ROOM_FOR_NAMES},
         {&widths[COLUMN_SAMPLES], NULL, ROOM_FOR_NAMES * (table->layout->verbatim ? 2 : 1)},
+        {&widths[COLUMN_INTERVAL], NULL, ROOM_FOR_NAMES * 3 / 4},
         {&widths[second], &widths[second + 1], ROOM_FOR_NAMES / 2},
         {&widths[COLUMN_CALLS], NULL, ROOM_FOR_NAMES / 2},
         {&widths[COLUMN_WEIGHT], NULL, ROOM_FOR_NAMES / 2},

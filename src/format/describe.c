@@ -75,12 +75,11 @@ static void describe_headline(GArray *remarks, const struct tree *tree,
     for (uint32_t root = tree->first_root; root != NO_ID;
          root = tree->nodes.rows[root].next_sibling)
         calls += tree->calls_of_node[root];
-    const struct interval bytes = estimate_weight(&tree->total);
+    const struct byte_range bytes = estimate_bytes(profile, &tree->total);
     remark(remarks, REMARK_HEADLINE, NOTE_INFO,
            "In view: %s (95%% interval %s to %s) in about %s calls.",
-           spell_weight(profile, tree->total.weight).text,
-           spell_weight(profile, (uint64_t)bytes.lo).text,
-           spell_weight(profile, (uint64_t)MIN(bytes.hi, 0x1p63)).text, spell_count(calls).text);
+           spell_weight(profile, tree->total.weight).text, spell_weight(profile, bytes.lo).text,
+           spell_weight(profile, bytes.hi).text, spell_count(calls).text);
 }
 
 static void add_condition(GPtrArray *conditions, const char *words, const char *subject)
@@ -129,6 +128,11 @@ static void describe_scope(GArray *remarks, const struct tree *tree)
         remark(remarks, REMARK_SCOPE, NOTE_INFO, "Shares are of all the %s%s.",
                quantity(tree->profile) ?: "samples",
                tree->unsampled.weight ? ", [unsampled] included" : "");
+    } else if (!tree->total.weight && tree->view.live) {
+        const uint64_t most = estimate_bytes(tree->profile, &tree->total).hi;
+        remark(remarks, REMARK_SCOPE, NOTE_WARNING,
+               "Nothing is in view: there are no stacks %s. Up to %s could have gone unsampled.",
+               conditions, spell_weight(tree->profile, most).text);
     } else if (!tree->total.weight) {
         remark(remarks, REMARK_SCOPE, NOTE_WARNING, "Nothing is in view: there are no stacks %s.",
                conditions);

@@ -39,7 +39,7 @@ static void describe_truncated(GArray *remarks, const struct tree *tree,
                                const struct profile_run *run, const struct tally *truncated)
 {
     static const char *const causes[TRUNCATION_COUNT] = {
-        [TRUNCATED_DEEP] = "deeper than the kernel's copy of the stack",
+        [TRUNCATED_DEEP] = "deeper than the copy of the stack",
         [TRUNCATED_UNREADABLE] = "where the rest of the stack could not be read",
         [TRUNCATED_NO_RULE] = "in code with no unwind tables or frame pointer",
         [TRUNCATED_NO_CODE] = "at an address outside all known code",

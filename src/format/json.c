@@ -47,6 +47,13 @@ static void write_number(struct writer *writer, const char *key, int64_t value, 
         fprintf(writer->file, ",\"%s\":%.15g", key, (double)value / unit);
 }
 
+static void write_bytes(struct writer *writer, const struct tally *tally)
+{
+    const struct byte_range range = estimate_bytes(writer->tree->profile, tally);
+    fprintf(writer->file, ",\"bytes\":%" PRIu64 ",\"bytes_lo\":%" PRIu64 ",\"bytes_hi\":%" PRIu64,
+            tally->weight, range.lo, range.hi);
+}
+
 static void write_totals(struct writer *writer, const struct profile_run *run)
 {
     const struct tree *tree = writer->tree;
@@ -61,6 +68,8 @@ static void write_totals(struct writer *writer, const struct profile_run *run)
             quote(writer, profile->event), tree->total.hits,
             tree->total.hits - tree->unsampled.hits, tree->truncated.hits, tree->unsampled.hits,
             tree->total.weight, tree->before_narrowing.hits, profile->runs.count);
+    if (profile->mode == MODE_ALLOC)
+        write_bytes(writer, &tree->total);
     write_number(writer, "lost", run->lost, 1);
     write_number(writer, "throttled", run->throttled, 1);
     write_number(writer, "period", run->period, 1);
@@ -114,11 +123,12 @@ static void write_function(struct writer *writer, const struct tree_function *ro
     if (row->line)
         fprintf(writer->file, ",\"file\":%s,\"line\":%" PRIu32, quote(writer, row->file),
                 row->line);
-    if (writer->tree->profile->mode == MODE_ALLOC)
+    if (writer->tree->profile->mode == MODE_ALLOC) {
+        write_bytes(writer, &row->cumulative);
         fprintf(writer->file,
-                ",\"self_bytes\":%" PRIu64 ",\"bytes\":%" PRIu64 ",\"self_calls\":%" PRIu64
-                ",\"calls\":%" PRIu64,
-                row->self.weight, row->cumulative.weight, row->self_calls, row->calls);
+                ",\"self_bytes\":%" PRIu64 ",\"self_calls\":%" PRIu64 ",\"calls\":%" PRIu64,
+                row->self.weight, row->self_calls, row->calls);
+    }
     fputs("}", writer->file);
 }
 
@@ -132,9 +142,10 @@ static void write_node(struct writer *writer, uint32_t id, const char *name)
     fprintf(writer->file, "{\"name\":%s,\"parent\":%s,\"inlined\":%s,\"self\":%s,\"cumulative\":%s",
             name, parent, node->inlined ? "true" : "false", estimate_of(writer, &node->self),
             estimate_of(writer, &node->cumulative));
-    if (tree->calls_of_node)
-        fprintf(writer->file, ",\"bytes\":%" PRIu64 ",\"calls\":%" PRIu64, node->cumulative.weight,
-                tree->calls_of_node[id]);
+    if (tree->calls_of_node) {
+        write_bytes(writer, &node->cumulative);
+        fprintf(writer->file, ",\"calls\":%" PRIu64, tree->calls_of_node[id]);
+    }
     fputs("}", writer->file);
 }
 

@@ -56,6 +56,12 @@ void remark(GArray *remarks, enum remark_topic topic, enum note_level level, con
 void describe_clocks(GArray *remarks, const struct tree *tree, const struct profile_run *run);
 void describe_gaps(GArray *remarks, const struct tree *tree, const struct profile_run *run);
 
+/* The 95% interval of a tally's bytes, in an allocation profile. */
+struct byte_range {
+    uint64_t lo, hi;
+};
+struct byte_range estimate_bytes(const struct profile *profile, const struct tally *tally);
+
 /* For an allocation profile: the stacks with the most bytes, each from its leaf. Returns whether
  * it marked a share as noise. */
 bool write_heaviest_stacks(const struct tree *tree, const struct format_options *options,

@@ -1,9 +1,19 @@
-/* The heaviest stacks of an allocation profile, where the leaf alone says nothing. */
+/* What only allocation profiles show: bounds on bytes, and whole stacks, since the leaf alone says
+ * nothing. */
 #include "private.h"
 
 #include <errbar/columns.h>
 
 enum { MOST_CALLERS = 6 };
+
+struct byte_range estimate_bytes(const struct profile *profile, const struct tally *tally)
+{
+    int64_t period = 1;
+    for (uint32_t run = 0; run < profile->runs.count; run++)
+        period = MAX(period, profile->runs.rows[run].period);
+    const struct interval bytes = estimate_weight(tally, (uint64_t)period);
+    return (struct byte_range){(uint64_t)MIN(bytes.lo, 0x1p63), (uint64_t)MIN(bytes.hi, 0x1p63)};
+}
 
 static int compare_leaves(const void *left, const void *right, void *context)
 {

@@ -119,7 +119,8 @@ void client_destroy(struct client *client)
     g_free(client);
 }
 
-/* Pyroscope answers 422 for whatever fails behind /ingest, and names the cause only in the text. */
+/* Newer Pyroscopes answer 429 and 503 when they are overloaded. Older ones answer 422 for whatever
+ * fails behind /ingest, and name the cause only in the text. */
 static enum outcome judge(long status, const char *answer)
 {
     static const char *const passing[] = {"resource_exhausted", "unavailable", "deadline_exceeded",

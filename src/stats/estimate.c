@@ -97,15 +97,17 @@ struct estimate estimate_share(const struct tally *part, const struct tally *who
     return result;
 }
 
-struct interval estimate_weight(const struct tally *tally)
+/* Blocks far above the period are counted in full, and all the doubt is in the small ones. Those
+ * come as a Poisson count, which the variance tells; even a count of 0 leaves room above. */
+struct interval estimate_weight(const struct tally *tally, uint64_t period)
 {
-    double weight = (double)tally->weight;
-    if (tally->variance == 0 || weight == 0)
-        return (struct interval){weight, weight};
+    const double weight = (double)tally->weight, unit = (double)MAX(period, 1);
+    const double count = tally->variance / (unit * unit);
     /* A Poisson count is a vanishing share of very many trials. */
-    const double share = 1e-9;
-    struct interval of_share = minority_interval(share, weight * weight / tally->variance / share);
-    return (struct interval){of_share.lo / share * weight, of_share.hi / share * weight};
+    const double trials = 1e9 * fmax(count, 1);
+    const struct interval of_share = minority_interval(count / trials, trials);
+    return (struct interval){fmax(weight + (of_share.lo * trials - count) * unit, 0),
+                             weight + (of_share.hi * trials - count) * unit};
 }
 
 double samples_needed(double share, double se)

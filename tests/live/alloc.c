@@ -107,6 +107,19 @@ TEST(no_size_is_favoured)
     ck_assert_double_eq_tol(json_number(json_parse(json), "/nodes/0/calls"), 1000, 140);
 }
 
+TEST(json_counts_sampled_blocks_and_bounds_the_bytes)
+{
+    const struct recorded got = record_heap("1K", "functions");
+    json_object *all = json_parse(run_ok("errbar report -f json p.pb.gz"));
+    ck_assert_double_eq(json_number(all, "/weight"), (double)folded_count(got.all, ""));
+    json_object *part = json_parse(run_ok("errbar report -f json --focus '^valloc$' p.pb.gz"));
+    ck_assert_double_eq(json_number(part, "/samples"), 2);
+    ck_assert_double_eq(json_number(part, "/nodes/0/cumulative/samples"), 2);
+    ck_assert_double_eq(json_number(part, "/bytes"), 2 * MIB);
+    ck_assert_double_eq(json_number(part, "/functions/0/bytes_lo"), 2 * MIB);
+    ck_assert_double_eq_tol(json_number(part, "/nodes/0/bytes_hi"), 2 * MIB + 3.69 * 1024, 5);
+}
+
 TEST(failures_and_frees_by_other_threads_leave_no_false_leak)
 {
     const struct recorded got = record_heap("1K", "threads");
@@ -219,6 +232,7 @@ TEST(the_text_report_starts_with_the_heaviest_stacks)
     record_heap("1K", "sizes");
     const char *text = run_ok("errbar report -f text --focus '^large$' p.pb.gz");
     ck_assert_msg(
-        g_regex_match_simple("3.81 MiB +4  malloc\n +large\n +sizes\n +main\n", text, 0, 0), "%s",
-        text);
+        g_regex_match_simple("3.81-3.82 MiB +4 +3.81 MiB +4  malloc\n +large\n +sizes\n +main\n",
+                             text, 0, 0),
+        "%s", text);
 }

@@ -20,7 +20,7 @@ static void assert_whole_files(const char *pattern, long least)
 
 TEST_AS_EACH_USER(windows_have_no_gaps_and_overwrite_nothing)
 {
-    write_file("same.pb.gz", "mine");
+    run_ok("printf mine >same.pb.gz");
     run_ok("errbar --every 50ms -F 1000 -o same.pb.gz -- %s split 300", work_program());
     ck_assert_str_eq(read_file("same.pb.gz"), "mine");
     assert_whole_files("same_*", 5);

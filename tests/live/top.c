@@ -8,7 +8,7 @@
 
 static const char *loop_program(void)
 {
-    return fixture("loop", "gcc -O2 -g -fno-optimize-sibling-calls top/loop.c -o $OUT");
+    return fixture("loop", "gcc -O2 -fno-optimize-sibling-calls top/loop.c -o $OUT");
 }
 
 static void press(const char *keys)

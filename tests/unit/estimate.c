@@ -1,5 +1,6 @@
 #include "support/test.h"
 
+#include <errbar/alloc.h>
 #include <errbar/stats.h>
 
 #include <gsl/gsl_cdf.h>
@@ -73,8 +74,38 @@ TEST_LOOP(intervals_hold_when_periods_are_mixed, 3)
 TEST(a_weight_gets_a_poisson_interval)
 {
     struct tally three = tally_at_period(3, 1000);
-    ck_assert_double_eq_tol(estimate_weight(&three).lo, 618.67, 0.01);
-    ck_assert_double_eq_tol(estimate_weight(&three).hi, 8767.27, 0.01);
+    ck_assert_double_eq_tol(estimate_weight(&three, 1000).lo, 618.67, 0.01);
+    ck_assert_double_eq_tol(estimate_weight(&three, 1000).hi, 8767.27, 0.01);
+    const struct tally one_huge_block = {1, 1000000, 0};
+    ck_assert_double_eq(estimate_weight(&one_huge_block, 1000).lo, 1000000);
+    ck_assert_double_eq_tol(estimate_weight(&one_huge_block, 1000).hi, 1003688.88, 0.01);
+}
+
+TEST(known_bytes_lie_in_their_interval_for_any_mix_of_sizes)
+{
+    enum { PERIOD = 1000, TRIALS = 1000 };
+    static const struct {
+        unsigned count, size;
+    } mixes[][2] = {{{200, 10}},  {{1000, 50}},           {{5, 1000}},           {{80, 1000}},
+                    {{20, 4000}}, {{30, 10}, {1, 90000}}, {{400, 10}, {9, 3000}}};
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    for (size_t mix = 0; mix < G_N_ELEMENTS(mixes); mix++) {
+        int held = 0;
+        for (int trial = 0; trial < TRIALS; trial++) {
+            struct tally seen = {0};
+            double truth = 0;
+            for (size_t kind = 0; kind < 2 && mixes[mix][kind].count; kind++) {
+                const struct block_estimate block = estimate_block(mixes[mix][kind].size, PERIOD);
+                truth += mixes[mix][kind].count * mixes[mix][kind].size;
+                for (unsigned i = 0; i < mixes[mix][kind].count; i++)
+                    if (g_rand_double(random) * block.calls < 1)
+                        tally_add(&seen, &(struct tally){1, (uint64_t)block.bytes, block.variance});
+            }
+            const struct interval bytes = estimate_weight(&seen, PERIOD);
+            held += bytes.lo <= truth && truth <= bytes.hi;
+        }
+        ck_assert_msg(held >= 930, "mix %zu held in %d of %d", mix, held, TRIALS);
+    }
 }
 
 TEST(a_precision_needs_its_samples)
