@@ -133,6 +133,8 @@ static int record(const struct request *request, struct session *session)
             record_run(request, session, profile);
         g_autoptr(GError) error = NULL;
         const bool is_last = refused || run == request->repeats || session->signal;
+        if (is_last)
+            session_drop_recorders(session);
         if (is_last && !write_profiles(request, session, profile, allocations, &error))
             status = say_failure(error);
         const int ended = refused ? refused : session_finish(session);

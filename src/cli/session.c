@@ -42,10 +42,15 @@ void session_init(struct session *session, const struct session_options *options
         session->alloc_recorder = recorder_create(&options->record, symbols, session->notes);
 }
 
+void session_drop_recorders(struct session *session)
+{
+    g_clear_pointer(&session->recorder, recorder_destroy);
+    g_clear_pointer(&session->alloc_recorder, recorder_destroy);
+}
+
 void session_deinit(struct session *session)
 {
-    recorder_destroy(session->recorder);
-    g_clear_pointer(&session->alloc_recorder, recorder_destroy);
+    session_drop_recorders(session);
     g_clear_pointer(&session->allocations, alloc_channel_destroy);
     own_cgroup_remove(&session->cgroup);
     companion_end(&session->witness);
@@ -60,7 +65,8 @@ static bool take_signals(struct session *session)
     if (read(session->signal_fd, &info, sizeof info) != sizeof info)
         return false;
     const int number = (int)info.ssi_signo;
-    recorder_stop(session->recorder);
+    if (session->recorder)
+        recorder_stop(session->recorder);
     if (session->launch.pid)
         launch_pass_signal(&session->launch, &session->witness, number);
     session->command_over = session->signal;

@@ -58,6 +58,9 @@ int session_start(struct session *session, bool stdout_to_stderr);
  * and then collects. A signal ends the recording, and is passed on to the command. */
 enum recorder_state session_step(struct session *session, int other_fd);
 
+/* After the last recording, frees their memory for the output to use. */
+void session_drop_recorders(struct session *session);
+
 /* After the recording has ended: waits for a launched command, or with --kill ends it, and
  * returns its status; 0 if there is none. */
 int session_finish(struct session *session);

@@ -83,13 +83,22 @@ static uint64_t next_after(uint64_t time_ns, uint64_t start_ns, uint64_t interva
     return interval_ns ? time_ns + interval_ns - (time_ns - start_ns) % interval_ns : UINT64_MAX;
 }
 
+/* A tick wakes three threads with cold caches, so ticks grow rarer as the recording grows older. */
+static uint64_t tick_after(uint64_t time_ns, const struct pump_schedule *plan)
+{
+    uint64_t interval_ns = plan->tick_ns;
+    while (interval_ns < MIN((time_ns - plan->start_ns) / 8, LONGEST_TICK_NS))
+        interval_ns *= 2;
+    return next_after(time_ns, plan->start_ns, MIN(interval_ns, LONGEST_TICK_NS));
+}
+
 static void keep_schedule(struct pump *pump)
 {
     const struct pump_schedule *plan = &pump->schedule;
     const uint64_t end = next_after(plan->start_ns, plan->start_ns, plan->duration_ns);
     for (uint64_t drained = plan->start_ns, last_round = drained;;) {
         const uint64_t window_end = next_after(drained, plan->start_ns, plan->window_ns);
-        const uint64_t tick = MIN(next_after(drained, plan->start_ns, plan->tick_ns), window_end);
+        const uint64_t tick = MIN(tick_after(drained, plan), window_end);
         const uint64_t round = plan->round_ns ? last_round + *plan->round_ns : UINT64_MAX;
         if (wait_for_work(pump, MIN(MIN(tick, round), end)) || now_ns() >= end)
             return;

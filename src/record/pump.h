@@ -3,8 +3,11 @@
 
 #include <errbar/alloc.h>
 
+#define LONGEST_TICK_NS (500 * NS_PER_MS)
+
 struct pump_schedule {
-    uint64_t start_ns, duration_ns, window_ns, tick_ns; /* a duration or window of 0 is none */
+    uint64_t start_ns, duration_ns, window_ns; /* a duration or window of 0 is none */
+    uint64_t tick_ns;                          /* between the first ticks */
     const _Atomic uint64_t *round_ns; /* the time from one EVENT_ROUND to the next, or NULL */
 };
 

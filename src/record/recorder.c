@@ -79,7 +79,7 @@ static GArray *follow(struct recorder *recorder, GError **error)
 static uint64_t tick_interval(const struct sampler_grant *grant)
 {
     return CLAMP(grant->counter || grant->silent ? 0 : 100 * grant->period, 100 * NS_PER_MS,
-                 500 * NS_PER_MS);
+                 LONGEST_TICK_NS);
 }
 
 bool recorder_start(struct recorder *recorder, const struct scope *scope, int stop_fd,

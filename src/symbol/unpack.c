@@ -3,6 +3,7 @@
 #include <libdeflate.h>
 #include <lzma.h>
 #include <sys/mman.h>
+#include <unistd.h>
 #include <zstd.h>
 
 #define LARGEST_MINI_DEBUG_INFO ((size_t)256 << 20)
@@ -98,6 +99,15 @@ static bool unpack_part(const struct part *part, void *to)
     return ok;
 }
 
+/* The file's packed bytes are not read again, and would stay resident. */
+static void unmap_stored(const struct part *part)
+{
+    const size_t page = (size_t)getpagesize();
+    const size_t skip = -(uintptr_t)part->stored.next % page, size = cursor_left(&part->stored);
+    if (size > skip)
+        madvise((void *)(part->stored.next + skip), (size - skip) / page * page, MADV_DONTNEED);
+}
+
 /* The image is 64-bit whatever the file is: each DWARF unit states its own address size. */
 struct image_head {
     Elf64_Ehdr file;
@@ -150,9 +160,11 @@ bool unpack_dwarf(Elf *elf, bool with_lines, struct unpacked *out, GError **erro
     madvise(out->bytes, size, MADV_HUGEPAGE); /* all of it is about to be written */
     struct image_head *head = out->bytes;
     write_head(head, parts, count);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         if (!unpack_part(&parts[i], (char *)head + head->sections[2 + i].sh_offset))
             return fail(error, ".debug_%s is damaged", needed[i]);
+        unmap_stored(&parts[i]);
+    }
     out->elf = elf_memory(out->bytes, size);
     return true;
 }
