@@ -18,6 +18,8 @@ extern const struct counter counters[];
 
 /* A period near `nominal`, drawn anew at each call so that it keeps no step with the work. */
 uint64_t period_draw(uint64_t nominal);
+/* The same for a number of events, which is also prime. */
+uint64_t period_draw_count(uint64_t nominal);
 
 struct sampler_options {
     const struct counter *counter; /* NULL for the CPU clock */

@@ -1,5 +1,6 @@
 /* Work that knows its own true shares: known-shares KIND MILLISECONDS [CYCLE_MICROSECONDS].
- * It prints the nanoseconds that it ran in each function. */
+ * It prints the nanoseconds that it ran in each function. The kind "faults" counts page faults
+ * instead, 200 for each millisecond, and its cycle is a number of them. */
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <sched.h>
@@ -37,10 +38,19 @@ static inline __attribute__((always_inline)) void spin_until(int part, double en
     spent[part] += ran_ns - start;
 }
 
+static char *fresh_page;
+
+static inline __attribute__((always_inline)) void fault(int part, double pages)
+{
+    for (long left = (long)(pages + 0.5); left > 0;
+         left--, spent[part]++, fresh_page += getpagesize())
+        *fresh_page = 1;
+}
+
 #define PART(number)                                                                               \
-    __attribute__((noinline)) static void part_##number(double end_ns)                             \
+    __attribute__((noinline)) static void part_##number(double goal)                               \
     {                                                                                              \
-        spin_until(number, end_ns);                                                                \
+        fresh_page ? fault(number, goal) : spin_until(number, goal);                               \
     }
 PART(0)
 PART(1)
@@ -50,7 +60,7 @@ PART(4)
 PART(5)
 
 static const struct {
-    void (*run)(double end_ns);
+    void (*run)(double goal); /* the time to run until, or the pages to touch */
     double share;
 } parts[PARTS] = {{part_0, 0.5},  {part_1, 0.25}, {part_2, 0.135},
                   {part_3, 0.09}, {part_4, 0.02}, {part_5, 0.005}};
@@ -81,15 +91,35 @@ static void *work(void *pauses)
 }
 
 /* Each CPU has its own timer, so staying on one is the hardest case. */
-static void cycle(double cycle_ns)
+static void stay_on_this_cpu(void)
 {
     cpu_set_t here;
     CPU_ZERO(&here);
     CPU_SET(sched_getcpu(), &here);
     sched_setaffinity(0, sizeof here, &here);
+}
+
+static void cycle(double cycle_ns)
+{
+    stay_on_this_cpu();
     for (double end = 0; end < budget_ns - 1;)
         for (int part = 0; part < PARTS; part++)
             parts[part].run(end += cycle_ns * parts[part].share);
+}
+
+static void faults(double cycle_pages)
+{
+    stay_on_this_cpu();
+    const size_t size = (size_t)(cycle_pages + PARTS) * (size_t)getpagesize();
+    char *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED || madvise(pages, size, MADV_NOHUGEPAGE))
+        abort();
+    for (double done = 0; done < 200 * budget_ns / 1e6; done += cycle_pages) {
+        madvise(pages, size, MADV_DONTNEED);
+        fresh_page = pages;
+        for (int part = 0; part < PARTS; part++)
+            parts[part].run(cycle_pages * parts[part].share);
+    }
 }
 
 static void threads(void)
@@ -130,6 +160,8 @@ int main(int argc, char **argv)
         processes();
     else if (strcmp(argv[1], "cycle") == 0 && argc == 4)
         cycle(atof(argv[3]) * 1e3);
+    else if (strcmp(argv[1], "faults") == 0 && argc == 4)
+        faults(atof(argv[3]));
     else
         return 2;
     for (int part = 0; part < PARTS; part++)

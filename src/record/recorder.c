@@ -87,7 +87,8 @@ bool recorder_start(struct recorder *recorder, const struct scope *scope, int st
 {
     struct sampler_options options = recorder->options.sampler;
     if (!recorder->options.exact_period)
-        options.period = period_draw(options.period);
+        options.period =
+            options.counter ? period_draw_count(options.period) : period_draw(options.period);
     if (scope->allocations)
         options = (struct sampler_options){.period = alloc_channel_interval(scope->allocations),
                                            .silent = true};

@@ -1,6 +1,7 @@
 #include "support/test.h"
 
 #include <errbar/alloc.h>
+#include <errbar/sample.h>
 #include <errbar/stats.h>
 
 #include <gsl/gsl_cdf.h>
@@ -115,4 +116,32 @@ TEST(a_precision_needs_its_samples)
     ck_assert(!precision_reached(9999, 0.005));
     ck_assert(precision_reached(10000, 0.005));
     ck_assert(!precision_reached(5, 0.4));
+}
+
+/* Exact cycles, half spent in one function, sampled 1,000 times from a random phase. */
+TEST_LOOP(a_drawn_period_seldom_keeps_step_with_a_cycle, 4)
+{
+    const uint64_t cycle = (uint64_t[]){1000000, 500000, 2000000, 1030000}[_i];
+    enum { RUNS = 2000, SAMPLES = 1000 };
+    g_random_set_seed(1);
+    unsigned held = 0;
+    for (int run = 0; run < RUNS; run++) {
+        const uint64_t period = period_draw(1000000), phase = g_random_int();
+        uint64_t hits = 0;
+        for (uint64_t i = 0; i < SAMPLES; i++)
+            hits += (phase + i * period) % cycle < cycle / 2;
+        const struct tally part = tally_at_period(hits, 1), whole = tally_at_period(SAMPLES, 1);
+        const struct estimate estimate = estimate_share(&part, &whole);
+        held += estimate.lo <= 0.5 && estimate.hi >= 0.5;
+    }
+    ck_assert_double_ge((double)held / RUNS, 0.94);
+}
+
+TEST(a_period_in_events_shares_no_factor_with_a_short_cycle)
+{
+    for (int run = 0; run < 100; run++) {
+        const uint64_t period = period_draw_count(200);
+        ck_assert(period == 191 || period == 193 || period == 197 || period == 211);
+    }
+    ck_assert_uint_eq(period_draw_count(1), 1);
 }
