@@ -61,7 +61,8 @@ static void describe_pressure(GArray *remarks, const struct profile_run *run)
                                    100 * MIN(of_elapsed(run, stalls[i].ns), 1), stalls[i].resource);
     if (text->len)
         remark(remarks, REMARK_CLOCKS, NOTE_INFO,
-               "Pressure, as the part of the elapsed time in which some task stalled: %s.",
+               "Pressure, as the part of the elapsed time in which any task in the cgroup stalled: "
+               "%s.",
                text->str);
 }
 
@@ -100,7 +101,7 @@ static char *spell_verdict(const struct tree *tree, const struct profile_run *ru
         return g_strdup_printf("%s waiting, perhaps for a CPU, as they were contended; try -m wall",
                                how);
     const int decimals = busy < 0.095;
-    if (sees_waits || tree->profile->mode == MODE_ALLOC)
+    if (sees_waits || tree->profile->mode == MODE_ALLOC || *tree->profile->event)
         return g_strdup_printf("%s waiting; CPU time is %.*f%% of elapsed time", how, decimals,
                                100 * busy);
     return g_strdup_printf("%s waiting; the profile explains %.*f%% of elapsed time; try -m wall",

@@ -57,11 +57,29 @@ static void describe_truncated(GArray *remarks, const struct tree *tree,
            share > LARGE_GAP ? " The callers that those stacks lack get too small a total." : "");
 }
 
+static bool drops_explain(const struct profile_run *run, const struct tally *gap)
+{
+    const double dropped = (double)MAX(run->lost, 0) + (double)MAX(run->throttled, 0);
+    return dropped > 0 && dropped >= LIKELY_CAUSE * (double)gap->hits;
+}
+
+static void append_event_causes(GString *text, const char *event, const struct profile_run *run,
+                                const struct tally *gap)
+{
+    if (drops_explain(run, gap))
+        g_string_append(text, " Samples were lost or throttled; a larger --period keeps them.");
+    else if (run->period != UNKNOWN)
+        g_string_append_printf(
+            text,
+            " Each thread has up to %s %s after its last sample; a smaller --period, "
+            "or --own-cgroup as root, sees more of them.",
+            spell_count((uint64_t)run->period).text, event);
+}
+
 static void append_causes(GString *text, const struct profile_run *run, const struct tally *gap)
 {
     const size_t size = text->len;
     const double enough = LIKELY_CAUSE * (double)gap->weight, period = (double)run->period;
-    const double dropped = (double)MAX(run->lost, 0) + (double)MAX(run->throttled, 0);
     if (run->kernel_sampled == 0 && (double)run->system_ns >= enough)
         g_string_append_printf(text,
                                " The kernel, which took %s, is not sampled without privilege; run "
@@ -71,9 +89,9 @@ static void append_causes(GString *text, const struct profile_run *run, const st
     if (run->tasks > 1 && (double)run->tasks * period / 2 >= enough)
         g_string_append_printf(text,
                                " Each of %s threads and processes ran for up to %s after its last "
-                               "sample; --own-cgroup or a higher -F samples short tasks.",
+                               "sample; a higher -F, or --own-cgroup as root, samples short tasks.",
                                spell_count((uint64_t)run->tasks).text, spell_time(period).text);
-    if (dropped >= LIKELY_CAUSE * (double)gap->hits && dropped > 0)
+    if (drops_explain(run, gap))
         g_string_append(text, " Samples were lost or throttled; a lower -F keeps them.");
     if (text->len > size || run->period == UNKNOWN)
         return;
@@ -92,13 +110,18 @@ static void describe_unsampled(GArray *remarks, const struct tree *tree,
     struct tally all = gaps->unsampled_running;
     tally_add(&all, &gaps->unsampled_waiting);
     const double share = part_of_profile(tree, &all);
+    const char *event = tree->profile->event;
     const bool is_alloc = tree->profile->mode == MODE_ALLOC;
     g_autoptr(GString) text = g_string_new(NULL);
     g_string_printf(text, "%s of the profile is [unsampled]: %s.", spell_share(share).text,
-                    is_alloc ? "allocations whose samples were lost" : "time that no sample saw");
+                    is_alloc ? "allocations whose samples were lost"
+                    : *event ? "events that no sample saw"
+                             : "time that no sample saw");
     if (share > LARGE_GAP) {
-        if (!is_alloc &&
-            (double)gaps->unsampled_running.weight >= LIKELY_CAUSE * (double)all.weight)
+        if (*event)
+            append_event_causes(text, event, run, &all);
+        else if (!is_alloc &&
+                 (double)gaps->unsampled_running.weight >= LIKELY_CAUSE * (double)all.weight)
             append_causes(text, run, &gaps->unsampled_running);
         if ((double)gaps->unsampled_waiting.weight >= LIKELY_CAUSE * (double)all.weight)
             g_string_append(text,
@@ -131,7 +154,7 @@ static const char *why_empty(const struct profile *profile, const struct profile
     if (run->lost > 0 || run->throttled > 0)
         return "they were all lost or throttled; try a lower -F";
     if (*profile->event)
-        return "the event came less often than its period; try a smaller --period";
+        return "no thread had as many events as the period; try a smaller --period";
     if (mode_waits(profile->mode) && (double)run->wall_ns >= few)
         return profile->mode == MODE_LOCK ? "no thread was seen waiting for a lock"
                                           : "no thread was seen waiting, unless idle";

@@ -98,6 +98,19 @@ TEST_LOOP(much_unsampled_time_gets_its_own_reason_and_no_other, 3)
         ck_assert_msg((strstr(text, cures[i]) != NULL) == (i == _i), "%s", text);
 }
 
+TEST(unsampled_events_are_not_explained_as_time)
+{
+    g_autoptr(Profile) profile = recorded("p;[unsampled] 400\np;main 600\n");
+    profile->event = "page-faults";
+    struct profile_run *run = &profile->runs.rows[0];
+    run->system_ns = 900 * MS;
+    run->wall_ns = 100000 * MS;
+    const char *text = text_of(profile);
+    assert_contains(text, "page-faults after its last sample; a smaller --period");
+    assert_lacks(text, "CAP_PERFMON");
+    assert_lacks(text, "the profile explains");
+}
+
 TEST(small_gaps_are_counted_without_alarm)
 {
     g_autoptr(Profile) profile = recorded("p;[unsampled] 20\np;[truncated];f 10\np;main 970\n");
