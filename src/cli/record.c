@@ -88,6 +88,16 @@ static void show_download(const char *what, uint64_t bytes, uint64_t total)
                   (double)bytes / 1e6, (double)total / 1e6);
 }
 
+static void warn_if_imprecise(uint64_t observed, double se)
+{
+    if (se == 0 || precision_reached(observed, se))
+        return;
+    g_autofree char *text = g_strdup_printf(
+        "the recording ended with %s of the %s samples that --until-se %g%% needs",
+        spell_count(observed).text, spell_count(samples_for_precision(se)).text, 100 * se);
+    say_note(NOTE_WARNING, text);
+}
+
 static void record_run(const struct request *request, struct session *session,
                        struct profile *profile)
 {
@@ -102,6 +112,7 @@ static void record_run(const struct request *request, struct session *session,
             show_progress(&progress);
     }
     progress_clear();
+    warn_if_imprecise(recorder_progress(session->recorder).observed, request->until_se);
 }
 
 /* `allocations` is the second profile of -m cpu,alloc, or NULL. */

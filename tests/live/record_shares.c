@@ -191,6 +191,7 @@ TEST(until_se_stops_when_enough_is_in)
         run_ok("errbar --until-se 2%% -F 3000 --kill -f json -- %s split 60000", work_program()));
     ck_assert_double_ge(json_number(report, "/observed"), 625);
     ck_assert_double_le(json_number(report, "/user_s"), 30);
+    assert_contains(run("errbar -q --until-se 2%% -- true").err, "of the 625 samples that");
 }
 
 TEST(repeats_are_all_counted)
