@@ -83,5 +83,6 @@ bool diff_found_change(const struct diff *diff);
 
 /* The lower end for what was added, as a fraction of the total before: that of the total, or of the
  * functions that grew, whichever is higher. Work that only moved into a new function, or out of
- * one that is gone, is not added. */
+ * one that is gone, is not added, nor is growth that larger savings in other functions pay for, if
+ * the total surely fell. */
 double diff_added_at_least(const struct diff *diff);

@@ -64,7 +64,9 @@ static void describe_headline(GArray *remarks, const struct tree *tree,
                                *profile->event ? "" : "of ", quantity(profile),
                                spell_weight(profile, (uint64_t)run->period).text);
     else if (all->weight != all->hits)
-        g_string_append_printf(text, " taken to stand behind counts that are weights");
+        g_string_append(text, ", worked out from counts that are weights");
+    else if (all->hits)
+        g_string_append(text, ", taking each count as one (for weights, give --samples N)");
     if (profile->runs.count > 1)
         g_string_append_printf(text, ", from %s runs", spell_count(profile->runs.count).text);
     remark(remarks, REMARK_HEADLINE, NOTE_INFO, "%s.", text->str);

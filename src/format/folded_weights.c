@@ -118,7 +118,8 @@ void weigh_folded_counts(struct profile *profile, bool fractional, uint64_t samp
                   "%s: every count is a multiple of %s, so they are read as weights: %s samples of "
                   "that period. --samples N overrides this.",
                   name, spell_count(period).text, spell_count(survey.total / period).text);
-    if (period == 1 && survey.total > MANY_SAMPLES)
+    const bool all_round = survey.divisor > 1 && survey.total > HEAVY_STACK;
+    if (period == 1 && (survey.total > MANY_SAMPLES || all_round))
         notes_add(notes, NOTE_INFO,
                   "%s: the counts are taken as %s samples. If they are weights, such as "
                   "microseconds, the bounds are too tight: give --samples N.",

@@ -198,7 +198,8 @@ double diff_added_at_least(const struct diff *diff)
         if (grew)
             squared_doubt += square(change->delta - change->lo);
     }
-    if (grown == 0)
+    const bool paid_for = diff->total.hi < 0 && saved > grown;
+    if (grown == 0 || paid_for)
         return diff->total.lo;
     return fmax(diff->total.lo, grown - fmin(movable, saved) - sqrt(squared_doubt));
 }

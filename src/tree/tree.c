@@ -61,11 +61,12 @@ void tree_destroy(struct tree *tree)
     g_free(tree);
 }
 
-/* Whether two edits at most, of one character each, make the name. Short texts get only one. */
+/* Whether two edits at most, of one character each, make the name. Two swapped letters take both,
+ * and only the shortest texts get fewer. */
 static bool is_typo_of(const char *text, const char *name)
 {
     enum { LONGEST = 128 };
-    const size_t size = strlen(text), name_size = strlen(name), most = size > 4 ? 2 : 1;
+    const size_t size = strlen(text), name_size = strlen(name), most = size > 3 ? 2 : 1;
     if (size >= LONGEST || size > name_size + most || name_size > size + most)
         return false;
     size_t edits[LONGEST];

@@ -110,6 +110,7 @@ TEST(whatif_follows_amdahls_law)
     ck_assert_double_eq_tol(json_number(ask("whatif p operator===inf"), "/hi"), 1 / 0.670876, 1e-5);
     assert_contains(run_ok("errbar whatif p main=inf -f json"), "\"speedup\":null");
     assert_refused("whatif p innre=2x", 125, "similar names:\n  inner");
+    assert_refused("whatif p mian=2x", 125, "similar names:\n  main");
     assert_refused("whatif p a=0x", 2, "above 0");
     assert_refused("whatif p a=nan", 2, "NAME=5x");
 }
@@ -228,6 +229,22 @@ TEST(the_gate_goes_by_the_lower_end)
     run_ok("errbar diff base slower --fail-above 4%%");
     run_ok("errbar diff slower base --fail-above 0");
     run_ok("errbar diff base renamed --fail-above 2%%");
+}
+
+TEST(the_gate_passes_a_trade_that_surely_saves)
+{
+    write_file("base", "search 9001\nhash 100\na 2000\nb 2000\nc 2000\n");
+    write_file("hashed", "search 1001\nhash 1100\na 2000\nb 2000\nc 2000\n");
+    ck_assert_str_eq(blamed("base hashed"), "-search +hash");
+    run_ok("errbar diff base hashed --fail-above 2%%");
+}
+
+TEST(counts_taken_for_samples_are_said_to_be)
+{
+    write_file("faults", "a 33300\nb 16600\nc 100\n");
+    const struct ran ran = run("errbar report faults -f text");
+    assert_contains(ran.out, "50,000 samples, taking each count as one");
+    assert_contains(ran.err, "the bounds are too tight: give --samples N");
 }
 
 TEST(diff_refuses_what_it_cannot_compare)
