@@ -55,6 +55,8 @@ bool sampler_follow_launch(struct sampler *sampler, pid_t pid, GError **error);
  * processes found, as an array of pid_t for the caller to free. */
 GArray *sampler_follow_processes(struct sampler *sampler, const pid_t *pids, size_t count,
                                  GError **error);
+/* One thread, without what it starts. A thread that has ended is no failure. */
+bool sampler_follow_thread(struct sampler *sampler, pid_t tid, GError **error);
 /* Whatever runs in a cgroup, or with NULL on the whole machine. */
 bool sampler_follow_cgroup(struct sampler *sampler, const char *folder, GError **error);
 /* Whether that is allowed. It samples nothing. */

@@ -46,3 +46,8 @@ bool target_task(struct target *target, pid_t pid, pid_t tid, bool may_block, st
  * the next look-up reads the mappings again. */
 void target_saw_pc(struct target *target, pid_t pid, uint64_t pc);
 code_lookup target_find_code;
+
+/* Unwinds the task's copied stack from `registers`, in place of the sample's own. */
+struct unwind_result target_walk(struct target *target, struct unwinder *unwinder,
+                                 const struct task *task, const struct sample *sample,
+                                 const struct registers *registers, bool may_block);

@@ -115,21 +115,3 @@ void sorter_begin(struct sorter *sorter, struct profile *profile, uint64_t start
 uint64_t sorter_add(struct sorter *sorter, const struct wait_sample *samples, size_t count);
 /* Tells, as a note, of what the mode had to leave out. */
 void sorter_finish(struct sorter *sorter);
-
-/* One thread of a process, now. Stacks are those of the snapshot's profile, or NO_ID. */
-struct thread_snapshot {
-    pid_t tid;
-    char name[TASK_NAME_SIZE];
-    enum thread_state state; /* STATE_RUNNING stands for runnable too */
-    const char *call;        /* the system call, "stopped", or NULL */
-    uint32_t stack;
-    bool truncated;
-    uint64_t lock;     /* STATE_LOCK: the futex's address, or 0 */
-    pid_t holder;      /* its owner, or 0 if it records none */
-    unsigned deadlock; /* threads of one cycle share a number above 0 */
-};
-
-/* The threads, as thread_snapshot and by id, with their stacks named in `profile`. It neither
- * stops nor signals the process. */
-GArray *snapshot_process(pid_t pid, const struct symbol_options *symbols, struct profile *profile,
-                         struct notes *notes, GError **error);

@@ -20,6 +20,7 @@ int report_main(int argc, char **argv);
 int diff_main(int argc, char **argv);
 int whatif_main(int argc, char **argv);
 int plan_main(int argc, char **argv);
+int dump_main(int argc, char **argv);
 int top_main(int argc, char **argv);
 
 /* Messages go to stderr as "errbar: ...", cleaned of control characters, line by line. */

@@ -15,6 +15,7 @@ static const struct subcommand {
     {"whatif", whatif_main, "what the whole gains if a function gets faster"},
     {"plan", plan_main, "the samples and seconds that a precision needs"},
     {"top", top_main, "a live view; same targets as record"},
+    {"dump", dump_main, "every thread's state and stack, now"},
     {"doctor", doctor_main, "what this machine allows, and the smallest fix for the rest"},
 };
 

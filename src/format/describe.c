@@ -155,9 +155,16 @@ GArray *describe_tree(const struct tree *tree)
     g_array_set_clear_func(remarks, clear_remark);
     const struct profile_run run = combine_runs(tree->profile);
     describe_headline(remarks, tree, &run);
+    const enum profile_mode mode = tree->profile->mode;
+    if (mode == MODE_OFF)
+        describe_hidden_waits(remarks, tree);
     if (tree->before_narrowing.weight)
         describe_scope(remarks, tree);
+    if (mode == MODE_OFF || mode == MODE_LOCK)
+        describe_thread_time(remarks, &run);
     describe_clocks(remarks, tree, &run);
+    if (mode_waits(mode))
+        describe_heaviest_wait(remarks, tree);
     describe_gaps(remarks, tree, &run);
     return remarks;
 }

@@ -66,14 +66,24 @@ static void describe_pressure(GArray *remarks, const struct profile_run *run)
                text->str);
 }
 
-/* In a waiting mode the states tell directly whether threads lacked a CPU. */
-static bool is_crowded(const struct tree *tree)
+/* A wall profile has it for the view, and the other waiting modes for the whole run. */
+static double time_in(const struct tree *tree, const struct profile_run *run, size_t state)
 {
-    const double runnable = (double)tree->states[STATE_RUNNABLE].weight;
-    const struct tally *running = &tree->states[STATE_RUNNING];
-    return tree->states[STATE_RUNNABLE].hits >= NOISE_HITS &&
-           runnable > CROWDED * (running->weight ? runnable + (double)running->weight
-                                                 : (double)tree->total.weight);
+    return tree->profile->mode == MODE_WALL ? (double)tree->states[state].weight
+                                            : (double)MAX(run->state_ns[state], 0);
+}
+
+/* The part of their time for which threads lacked a CPU, or 0 if that is no more than usual. */
+static double crowding(const struct tree *tree, const struct profile_run *run)
+{
+    const double runnable = time_in(tree, run, STATE_RUNNABLE);
+    double total = 0;
+    for (size_t state = 0; state < STATE_COUNT; state++)
+        total += time_in(tree, run, state);
+    const bool crowded = runnable >= NOISE_HITS * (double)run->period &&
+                         runnable >= HELD_BACK * (double)run->wall_ns &&
+                         runnable > CROWDED * (runnable + time_in(tree, run, STATE_RUNNING));
+    return crowded ? runnable / total : 0;
 }
 
 static char *spell_verdict(const struct tree *tree, const struct profile_run *run)
@@ -82,11 +92,9 @@ static char *spell_verdict(const struct tree *tree, const struct profile_run *ru
     const bool sees_waits = mode_waits(tree->profile->mode);
     if (of_elapsed(run, run->quota_throttled_ns) >= HELD_BACK)
         return g_strdup("held back by the cgroup's CPU quota; raise it, or use less CPU");
-    if (is_crowded(tree))
-        return g_strdup_printf(
-            "oversubscribed; threads spent %s of their time waiting for a CPU",
-            spell_share((double)tree->states[STATE_RUNNABLE].weight / (double)tree->total.weight)
-                .text);
+    if (crowding(tree, run) > 0)
+        return g_strdup_printf("oversubscribed; threads spent %s of their time waiting for a CPU",
+                               spell_share(crowding(tree, run)).text);
     if (busy >= PARALLEL)
         return g_strdup_printf("parallel, with %.1f cores busy on average%s", busy,
                                run->allowed_cpus > 0 &&

@@ -124,9 +124,12 @@ static void describe_unsampled(GArray *remarks, const struct tree *tree,
                  (double)gaps->unsampled_running.weight >= LIKELY_CAUSE * (double)all.weight)
             append_causes(text, run, &gaps->unsampled_running);
         if ((double)gaps->unsampled_waiting.weight >= LIKELY_CAUSE * (double)all.weight)
-            g_string_append(text,
-                            " Some waits were too short, or not allowed, to have their stacks "
-                            "read; their states are right, and privilege gives the stacks.");
+            g_string_append(
+                text,
+                run->kernel_sampled == 1
+                    ? " Those waits were too short and too few for a stack; a longer run gets more."
+                    : " A thread that was preempted, or whose wait was over before errbar could "
+                      "look, has a stack only with root or CAP_PERFMON.");
         g_string_append(text, " It belongs to some frames, so cumulative shares are lower limits.");
     }
     remark(remarks, REMARK_GAP, share > LARGE_GAP ? NOTE_WARNING : NOTE_INFO, "%s", text->str);

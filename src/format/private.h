@@ -61,6 +61,14 @@ struct byte_range {
     uint64_t lo, hi;
 };
 struct byte_range estimate_bytes(const struct profile *profile, const struct tally *tally);
+void describe_hidden_waits(GArray *remarks, const struct tree *tree);
+void describe_thread_time(GArray *remarks, const struct profile_run *run);
+void describe_heaviest_wait(GArray *remarks, const struct tree *tree);
+
+/* For a profile of waiting: its heaviest waits, or in lock mode holders, and an empty line. Returns
+ * whether it marked a share as noise. */
+bool write_heaviest_waits(const struct tree *tree, const struct format_options *options,
+                          unsigned count, FILE *file);
 
 /* For an allocation profile: the stacks with the most bytes, each from its leaf. Returns whether
  * it marked a share as noise. */

@@ -54,7 +54,8 @@ static void write_states(const struct tree *tree, const struct format_options *o
 
 void write_opening(const struct tree *tree, const struct format_options *options, FILE *file)
 {
-    if (mode_waits(tree->profile->mode) && tree->total.weight)
+    const enum profile_mode mode = tree->profile->mode;
+    if ((mode == MODE_WALL || mode == MODE_OFF) && tree->total.weight)
         write_states(tree, options, file);
     g_autoptr(GArray) remarks = describe_tree(tree);
     for (guint i = 0; i < remarks->len; i++) {
@@ -106,6 +107,11 @@ void summary_write(const struct tree *tree, const struct format_options *options
     write_opening(tree, options, file);
     if (tree->calls_of_node && tree->total.weight) {
         write_legend(options, write_heaviest_stacks(tree, options, SUMMARY_STACKS, file), file);
+        return;
+    }
+    if (mode_waits(tree->profile->mode) &&
+        tree->total.weight > tree->states[STATE_RUNNING].weight + tree->states[STATE_IDLE].weight) {
+        write_legend(options, write_heaviest_waits(tree, options, SUMMARY_STACKS, file), file);
         return;
     }
     g_autoptr(GArray) ranked = rank_functions(tree);
@@ -164,6 +170,8 @@ bool text_write(const struct tree *tree, const struct format_options *options, F
     if (!tree->total.weight)
         return true;
     bool noise = tree->view.threads && write_threads(tree, options, file);
+    if (mode_waits(tree->profile->mode))
+        noise |= write_heaviest_waits(tree, options, SCREEN_STACKS, file);
     if (tree->calls_of_node) {
         noise |= write_heaviest_stacks(tree, options, SCREEN_STACKS, file);
         fputc('\n', file);

@@ -118,23 +118,7 @@ static struct unwind_result walk_user_stack(struct tracker *tracker, const struc
         return (struct unwind_result){.end = UNWIND_NO_RULE};
     struct registers registers;
     arch_read_perf_registers(sample->arch, sample->registers, &registers);
-    const struct unwind_input input = {.arch = sample->arch,
-                                       .registers = &registers,
-                                       .stack = sample->stack,
-                                       .stack_size = sample->stack_size,
-                                       .copy_full = sample->copy_full,
-                                       .chain = sample->user_chain,
-                                       .chain_length = sample->user_depth,
-                                       .lookup = target_find_code,
-                                       .space = task->space,
-                                       .read_code = proc_read_memory,
-                                       .pid = task->names.tid,
-                                       .space_version = task->space_version,
-                                       .may_block = may_block};
-    const struct unwind_result walk = unwinder_walk(tracker->unwinder, &input);
-    if (walk.end != UNWIND_WOULD_BLOCK && (task->in_exec || walk.end == UNWIND_NO_CODE))
-        target_saw_pc(tracker->target, task->names.pid, registers.pc);
-    return walk;
+    return target_walk(tracker->target, tracker->unwinder, task, sample, &registers, may_block);
 }
 
 static void add_sample(struct tracker *tracker, const struct event *event, const struct task *task,

@@ -103,6 +103,12 @@ static bool search_once(struct search *search, GError **error)
     return true;
 }
 
+bool sampler_follow_thread(struct sampler *sampler, pid_t tid, GError **error)
+{
+    const int code = sampler_open_everywhere(sampler, sampler->attr, tid, 0);
+    return !code || code == ESRCH || explain_process_refusal(error, code, tid);
+}
+
 GArray *sampler_follow_processes(struct sampler *sampler, const pid_t *pids, size_t count,
                                  GError **error)
 {

@@ -121,22 +121,27 @@ static struct unwind_result walk_stack(struct looker *looker, const struct task 
         const ssize_t copied =
             process_vm_readv(task->names.tid, &(struct iovec){looker->buffer, size}, 1,
                              &(struct iovec){GSIZE_TO_POINTER(sp), size}, 1, 0);
-        const struct unwind_input input = {.arch = arch,
-                                           .registers = &registers,
-                                           .stack = looker->buffer,
-                                           .stack_size = (size_t)MAX(copied, 0),
-                                           .copy_full = copied == (ssize_t)size,
-                                           .lookup = target_find_code,
-                                           .space = task->space,
-                                           .read_code = proc_read_memory,
-                                           .pid = task->names.tid,
-                                           .space_version = task->space_version,
-                                           .may_block = looker->may_block};
-        walk = unwinder_walk(looker->unwinder, &input);
+        const struct sample copy = {.arch = arch,
+                                    .stack = looker->buffer,
+                                    .stack_size = (uint32_t)MAX(copied, 0),
+                                    .copy_full = copied == (ssize_t)size};
+        walk = target_walk(looker->target, looker->unwinder, task, &copy, &registers,
+                           looker->may_block);
     }
-    if (walk.end != UNWIND_WOULD_BLOCK && (task->in_exec || walk.end == UNWIND_NO_CODE))
-        target_saw_pc(looker->target, task->names.pid, pc);
     return walk;
+}
+
+struct glimpse *look_at_sample(struct looker *looker, const struct event *event)
+{
+    const struct sample *sample = &event->sample;
+    struct task task;
+    if (!sample->arch || !target_task(looker->target, event->pid, event->tid, true, &task))
+        return NULL;
+    struct registers registers;
+    arch_read_perf_registers(sample->arch, sample->registers, &registers);
+    const struct unwind_result walk =
+        target_walk(looker->target, looker->unwinder, &task, sample, &registers, true);
+    return glimpse_create(&(struct wait_site){0}, event->time_ns, &walk);
 }
 
 static struct glimpse *look_without_permission(struct looker *looker, pid_t pid, pid_t tid)

@@ -23,6 +23,11 @@ struct schedstat {
 bool look_at_schedstat(pid_t pid, pid_t tid, struct schedstat *stat);
 /* The letter of /proc's stat file, or 0 if the thread is gone. */
 char look_at_state(pid_t pid, pid_t tid);
+static inline bool state_is_alive(char state)
+{
+    return state && state != 'Z' && state != 'X';
+}
+
 /* The thread's id in its own PID namespace. */
 pid_t look_at_inner_tid(pid_t pid, pid_t tid);
 
@@ -41,6 +46,8 @@ void looker_deinit(struct looker *looker);
 /* NULL if the thread is not blocked, or on giving up. The caller must make sure that it did not run
  * meanwhile. */
 struct glimpse *look_at_thread(struct looker *looker, pid_t pid, pid_t tid);
+/* The user stack of a sample, or NULL if it has none. Slow work must be allowed. */
+struct glimpse *look_at_sample(struct looker *looker, const struct event *event);
 
 /* Fills in the call and its name. */
 void site_set_call(struct wait_site *site, long number);

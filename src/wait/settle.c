@@ -184,7 +184,7 @@ static bool may_be_parked(const struct thread *thread, const struct stretch *str
 }
 
 /* Whether to keep the instants of a wait that goes on: its look is too new to be vouched for, or
- * only its end can tell whether the thread is parked. */
+ * its lock's holder has no stack yet, or only its end can tell whether the thread is parked. */
 static bool keeps_hits(const struct timelines *timelines, const struct thread *thread)
 {
     if (thread->activity != ACTIVITY_BLOCKED)
@@ -192,8 +192,8 @@ static bool keeps_hits(const struct timelines *timelines, const struct thread *t
     if (!thread->looked || thread->looked->time_ns > thread->counted_ns)
         return thread->watched;
     const struct wait_site *site = &thread->looked->site;
-    if (timelines->setup.mode == MODE_LOCK)
-        return thread->holder.kind == HOLDER_THREAD && !thread->holder.glimpse;
+    if (thread->holder.kind == HOLDER_THREAD)
+        return !thread->holder.glimpse;
     return (site->call == CALL_FUTEX
                 ? !futex_takes_lock(site)
                 : site->call == CALL_EVENT || site->call == CALL_CHILD_OR_SIGNAL) &&
@@ -210,7 +210,7 @@ void settle_thread(struct timelines *timelines, struct thread *thread, uint64_t 
     settle_wake_ups(timelines, thread);
     for (uint32_t i = 0; i < thread->stretches.count; i++) {
         struct stretch *stretch = &thread->stretches.rows[i];
-        if (timelines->setup.mode != MODE_LOCK && may_be_parked(thread, stretch)) {
+        if (may_be_parked(thread, stretch)) {
             stretch->sample.task = names_of(timelines, thread);
             TABLE_APPEND(timelines->maybe_parked, stretch->sample);
         } else {

@@ -81,11 +81,6 @@ static struct thread *add_thread(struct timelines *timelines, pid_t pid, pid_t t
     return thread;
 }
 
-static bool is_alive(char state)
-{
-    return state && state != 'Z' && state != 'X';
-}
-
 /* /proc does not tell running from runnable; the thread's first switch will. */
 static enum activity activity_of(char state)
 {
@@ -99,7 +94,7 @@ void timelines_discover(struct timelines *timelines, pid_t pid)
     for (guint i = 0; i < tids->len; i++) {
         const pid_t tid = g_array_index(tids, pid_t, i);
         const char state = look_at_state(pid, tid);
-        if (is_alive(state) && !find_thread(timelines, tid))
+        if (state_is_alive(state) && !find_thread(timelines, tid))
             add_thread(timelines, pid, tid, activity_of(state), time_ns);
     }
 }
@@ -199,7 +194,7 @@ static void apply_switch(struct timelines *timelines, const struct event *event,
     if (!thread) {
         /* Its birth was lost; or it has ended, and a CPU-wide event sees its last steps. */
         if (event->tid > 0 && event->direction == SWITCH_IN &&
-            is_alive(look_at_state(event->pid, event->tid)))
+            state_is_alive(look_at_state(event->pid, event->tid)))
             add_thread(timelines, event->pid, event->tid, ACTIVITY_RUNNING, time_ns);
         return;
     }
@@ -230,7 +225,7 @@ static void check_against_proc(struct timelines *timelines, uint64_t time_ns)
     for (const GList *link = threads; link; link = link->next) {
         struct thread *thread = link->data;
         const char state = look_at_state(thread->pid, thread->tid);
-        if (!is_alive(state))
+        if (!state_is_alive(state))
             end_thread(timelines, thread, time_ns);
         else if ((state == 'R') == (thread->activity == ACTIVITY_BLOCKED))
             change_activity(timelines, thread, activity_of(state), time_ns);
