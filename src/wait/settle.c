@@ -185,7 +185,7 @@ static bool may_be_parked(const struct thread *thread, const struct stretch *str
 
 /* Whether to keep the instants of a wait that goes on: its look is too new to be vouched for, or
  * its lock's holder has no stack yet, or only its end can tell whether the thread is parked. */
-static bool keeps_hits(const struct timelines *timelines, const struct thread *thread)
+static bool keeps_hits(const struct thread *thread)
 {
     if (thread->activity != ACTIVITY_BLOCKED)
         return false;
@@ -205,7 +205,7 @@ void settle_thread(struct timelines *timelines, struct thread *thread, uint64_t 
 {
     use_reading(thread, wholly ? UINT64_MAX : time_ns);
     thread_advance(timelines, thread, time_ns);
-    if (wholly || !keeps_hits(timelines, thread))
+    if (wholly || !keeps_hits(thread))
         thread_close_hits(thread, false);
     settle_wake_ups(timelines, thread);
     for (uint32_t i = 0; i < thread->stretches.count; i++) {
