@@ -157,7 +157,8 @@ static int record(const struct request *request, struct session *session)
 
 int record_main(int argc, char **argv)
 {
-    struct request request = {.repeats = 1, .every = {&request.session, &request.output}};
+    struct request request = {.repeats = 1,
+                              .every = {.session = &request.session, .output = &request.output}};
     argp_parse(&record_argp, argc, argv, ARGP_IN_ORDER, NULL, &request);
     request.output.symbols.no_lines = !output_needs_lines(&request.output);
     request.output.symbols.progress = request.output.quiet ? NULL : show_download;

@@ -93,7 +93,7 @@ void record_end(struct alloc_record *record, enum alloc_record_kind kind, size_t
                               .tid = kind == ALLOC_SAMPLED ? gettid() : pid,
                               .time_ns = (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec,
                               .serial = serial};
-    const uint64_t head = ring->head += padded(size);
+    const uint64_t head = atomic_fetch_add(&ring->head, padded(size)) + padded(size);
     pthread_mutex_unlock(&ring->lock);
     if ((int64_t)(head - ring->tail) >= ALLOC_WAKE_BYTES)
         ring_bell();
