@@ -27,6 +27,8 @@ struct proc_stat {
 
 bool proc_parse_stat(const char *text, struct proc_stat *stat);
 bool proc_stat(pid_t pid, struct proc_stat *stat);
+/* Too high by up to a clock tick. */
+uint64_t proc_age_ns(const struct proc_stat *stat);
 bool proc_thread_name(pid_t pid, pid_t tid, char name[TASK_NAME_SIZE]);
 
 /* Whether all the bytes could be copied. It needs the permission to attach with ptrace. */

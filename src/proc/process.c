@@ -38,6 +38,13 @@ bool proc_stat(pid_t pid, struct proc_stat *stat)
     return text && proc_parse_stat(text, stat);
 }
 
+uint64_t proc_age_ns(const struct proc_stat *stat)
+{
+    struct timespec boot;
+    clock_gettime(CLOCK_BOOTTIME, &boot);
+    return (uint64_t)boot.tv_sec * NS_PER_S + (uint64_t)boot.tv_nsec - stat->started_ns;
+}
+
 bool proc_thread_name(pid_t pid, pid_t tid, char name[TASK_NAME_SIZE])
 {
     g_autofree char *text = proc_read("/proc/%d/task/%d/comm", pid, tid);

@@ -47,6 +47,13 @@ bool charge_of_process(pid_t pid, struct process_charge *charge)
     return true;
 }
 
+bool process_started_after(pid_t pid, uint64_t time_ns)
+{
+    struct proc_stat stat;
+    const uint64_t since_ns = now_ns() - time_ns; /* read first, so that a delay cannot mislead */
+    return proc_stat(pid, &stat) && proc_age_ns(&stat) < since_ns;
+}
+
 static bool charge_of_machine(struct cpu_time *time)
 {
     g_autofree char *text = proc_read("/proc/stat");

@@ -15,6 +15,8 @@ struct process_charge {
 /* Both fail once the process has been waited for. The first is much the cheaper. */
 bool charge_of_own_threads(pid_t pid, int64_t *own_ns);
 bool charge_of_process(pid_t pid, struct process_charge *charge);
+/* Whether the process that now has this id started after `time_ns`, on now_ns()'s clock. */
+bool process_started_after(pid_t pid, uint64_t time_ns);
 
 /* Of a cgroup, or with NULL of the machine. Fails where the cgroup keeps no such count. */
 bool charge_of_cgroup(const char *folder, struct cpu_time *time);

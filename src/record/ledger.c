@@ -12,8 +12,10 @@ struct account {
     struct process_charge first, last; /* in this window */
     int64_t ended_threads_ns;
     uint64_t samples, samples_since_read;
-    bool gone;    /* it has been waited for */
-    bool settled; /* and an earlier window has counted that */
+    uint64_t known_at_ns; /* it had started by then */
+    bool exited;          /* its main thread has, so its id may soon be another's */
+    bool gone;            /* it has been waited for */
+    bool settled;         /* and an earlier window has counted that */
 };
 
 struct name_total {
@@ -25,6 +27,7 @@ struct ledger {
     uint64_t period;
     GHashTable *accounts;
     struct cpu_time cgroup_first;
+    bool missed_events;
 
     /* This window's sums, over the accounts that are closed. */
     GHashTable *by_name;
@@ -100,7 +103,7 @@ static struct account *open_account(struct ledger *ledger, pid_t pid, pid_t pare
                                     const char *name)
 {
     struct account *account = g_new0(struct account, 1);
-    *account = (struct account){.pid = pid, .parent = parent};
+    *account = (struct account){.pid = pid, .parent = parent, .known_at_ns = now_ns()};
     g_strlcpy(account->name, name, sizeof account->name);
     struct account *earlier = find_account(ledger, pid);
     if (earlier) {
@@ -147,11 +150,13 @@ void ledger_apply(struct ledger *ledger, const struct event *event)
 {
     ledger->samples += event->type == EVENT_SAMPLE;
     ledger->tasks += event->type == EVENT_FORK;
+    ledger->missed_events |= event->type == EVENT_LOST;
     if (!follows_processes(ledger))
         return;
     if (event->type == EVENT_FORK && event->pid == event->tid) {
         const struct account *parent = find_account(ledger, event->parent.pid);
-        open_account(ledger, event->pid, event->parent.pid, parent ? parent->name : "[unknown]");
+        const char *name = parent ? parent->name : "[unknown]";
+        open_account(ledger, event->pid, event->parent.pid, name)->known_at_ns = event->time_ns;
     }
     struct account *account = find_account(ledger, event->pid);
     if (!account && event->type == EVENT_SAMPLE) {
@@ -164,6 +169,7 @@ void ledger_apply(struct ledger *ledger, const struct event *event)
         return;
     account->samples += event->type == EVENT_SAMPLE;
     account->samples_since_read += event->type == EVENT_SAMPLE;
+    account->exited |= event->type == EVENT_EXIT && event->pid == event->tid;
     if (event->type == EVENT_THREAD_TOTAL)
         account->ended_threads_ns += (int64_t)event->amount;
     else if (event->type == EVENT_EXIT && event->parent.pid)
@@ -172,11 +178,18 @@ void ledger_apply(struct ledger *ledger, const struct event *event)
         memcpy(account->name, event->name, sizeof account->name);
 }
 
-static void read_account(struct account *account, bool whole)
+static bool lost_its_id(const struct ledger *ledger, const struct account *account)
+{
+    return (account->exited || ledger->missed_events) &&
+           process_started_after(account->pid, account->known_at_ns);
+}
+
+static void read_account(const struct ledger *ledger, struct account *account, bool whole)
 {
     struct process_charge charge = account->last;
     if (account->gone || !charge_of_own_threads(account->pid, &charge.own_ns) ||
-        charge.own_ns < account->last.own_ns) {
+        charge.own_ns < account->last.own_ns ||
+        (charge.own_ns > account->last.own_ns && lost_its_id(ledger, account))) {
         account->gone = true;
         return;
     }
@@ -217,7 +230,7 @@ void ledger_poll(struct ledger *ledger, uint64_t time_ns)
             add_to_sums(ledger, account);
             g_ptr_array_add(closed, GINT_TO_POINTER(account->pid));
         } else {
-            read_account(account, !find_account(ledger, account->parent));
+            read_account(ledger, account, !find_account(ledger, account->parent));
             open_ns += own_ns(ledger, account);
         }
     }
@@ -239,6 +252,7 @@ static unsigned sum_accounts(struct ledger *ledger)
     for (const GList *link = accounts; link; link = link->next) {
         struct account *account = link->data;
         struct process_charge charge;
+        account->gone = account->gone || lost_its_id(ledger, account);
         if (!account->gone && charge_of_process(account->pid, &charge))
             account->last = charge;
     }

@@ -68,7 +68,7 @@ bool explain_locked_memory(GError **error, unsigned cpus, size_t ring_size)
 
 bool explain_descriptors(GError **error, size_t needed)
 {
-    enum { FOR_OTHER_FILES = 64 };
+    enum { FOR_OTHER_FILES = SPARE_DESCRIPTORS + 32 };
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
     return fail(error,

@@ -22,7 +22,12 @@ enum {
 
 int perf_open(struct perf_event_attr *attr, pid_t pid, int cpu, unsigned long flags)
 {
-    return (int)syscall(SYS_perf_event_open, attr, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
+    int fd = (int)syscall(SYS_perf_event_open, attr, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
+    if (fd >= 0 && fd >= getdtablesize() - SPARE_DESCRIPTORS) {
+        fd_clear(&fd);
+        errno = EMFILE;
+    }
+    return fd;
 }
 
 struct perf_event_attr dummy_attr(void)

@@ -36,6 +36,10 @@ struct sampler {
     uint64_t spare_record[RECORD_MAX_SIZE / 8];
 };
 
+/* Descriptors that events leave free, for reading the target's files and writing the profile. */
+enum { SPARE_DESCRIPTORS = 64 };
+
+/* Fails with EMFILE rather than take a spare descriptor. */
 int perf_open(struct perf_event_attr *attr, pid_t pid, int cpu, unsigned long flags);
 /* An event that counts nothing and whose records have our layout and clock. */
 struct perf_event_attr dummy_attr(void);

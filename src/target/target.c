@@ -94,10 +94,9 @@ static uint64_t program_start_since_epoch(const struct process *process)
     uint64_t age_ns = now_ns() - process->program_started_ns;
     if (!process->program_started_ns) {
         struct proc_stat stat;
-        struct timespec boot;
-        if (!proc_stat(process->pid, &stat) || clock_gettime(CLOCK_BOOTTIME, &boot) != 0)
+        if (!proc_stat(process->pid, &stat))
             return 0;
-        age_ns = (uint64_t)boot.tv_sec * NS_PER_S + (uint64_t)boot.tv_nsec - stat.started_ns;
+        age_ns = proc_age_ns(&stat);
     }
     return (uint64_t)g_get_real_time() * NS_PER_US - age_ns;
 }

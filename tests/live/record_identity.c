@@ -67,13 +67,6 @@ TEST_AS_EACH_USER(two_memfds_of_one_name_stay_apart)
     assert_samples(folded, ";memfds;run_plugin;omega", 100);
 }
 
-static void need_namespaces(void)
-{
-    need_root();
-    if (run("unshare -mpf true").status != 0)
-        skip("no namespace can be made here");
-}
-
 TEST_LOOP(a_container_has_its_own_file_at_our_path, 2)
 {
     need_namespaces();

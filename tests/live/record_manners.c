@@ -180,12 +180,15 @@ TEST(a_process_that_cannot_be_attached_to_is_explained)
 TEST(running_out_of_descriptors_is_named_at_every_limit)
 {
     need_sampling();
-    bool worked = false;
-    for (unsigned limit = 5; !worked; limit += 1 + limit / 32) {
-        const struct ran ran = run("ulimit -n %u; errbar -- true", limit);
-        worked = ran.status == 0;
-        ck_assert_msg(worked || (ran.status == 125 && strstr(ran.err, "ulimit -n")),
-                      "status %d at %u: %s", ran.status, limit, ran.err);
+    for (unsigned limit = 5;; limit += 1 + limit / 32) {
+        const struct ran ran =
+            run("ulimit -n %u; errbar -- %s phases 30 0 0", limit, work_program());
+        if (ran.status == 0) {
+            assert_samples(ran.out, "^work;_start;.*;main;phases;first", 20);
+            return;
+        }
+        ck_assert_msg(ran.status == 125 && strstr(ran.err, "ulimit -n"), "status %d at %u: %s",
+                      ran.status, limit, ran.err);
     }
 }
 
@@ -201,27 +204,4 @@ TEST(rings_shrink_to_the_locked_memory_and_then_say_so)
     assert_samples(run_ok("%s -- %s phases 50 0 0", limited, work_program()), ";first", 35);
     assert_refused(format("%s -o /dev/null -f folded -- errbar -- touch ran", limited),
                    "ulimit -l");
-}
-
-TEST(each_paranoid_level_gets_what_it_allows)
-{
-    need_throwaway_machine();
-    const char *work = work_program();
-    const char *at =
-        "f=/proc/sys/kernel/perf_event_paranoid; was=$(cat $f); echo %d >$f; "
-        "setpriv --reuid 65534 --regid 65534 --clear-groups errbar -- %s in_kernel; echo $was >$f";
-    assert_samples(run(at, 1, work).out, ";in_kernel;.*_\\[k\\]$", 100);
-    assert_lacks(run(at, 2, work).out, "_[k]");
-    assert_contains(run(at, 3, work).err, "perf_event_paranoid is 3");
-}
-
-TEST(offline_cpus_are_left_out)
-{
-    need_throwaway_machine();
-    if (g_get_num_processors() < 3)
-        skip("it needs three CPUs");
-    const struct ran ran = run("f=/sys/devices/system/cpu/cpu1/online; echo 0 >$f; "
-                               "errbar -- taskset -c %u %s phases 100 0 0; echo 1 >$f",
-                               g_get_num_processors() - 1, work_program());
-    assert_samples(ran.out, ";first", 60);
 }

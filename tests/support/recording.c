@@ -9,6 +9,22 @@ void need_throwaway_machine(void)
         skip("it reaches beyond its own processes, so it runs only under scripts/vm-test");
 }
 
+void need_namespaces(void)
+{
+    need_root();
+    if (run("unshare -mpf true").status != 0)
+        skip("no namespace can be made here");
+}
+
+struct ran run_with_setting(const char *name, int value, const char *command)
+{
+    need_throwaway_machine();
+    const char *before = run_ok("sysctl -n %s; sysctl -q %s=%d", name, name, value);
+    const struct ran ran = run("%s", command);
+    run_ok("sysctl -q %s=%s", name, before);
+    return ran;
+}
+
 const char *work_program(void)
 {
     return fixture("work",

@@ -17,6 +17,11 @@
 
 /* For what would touch other people's processes or the machine's settings. */
 void need_throwaway_machine(void);
+void need_namespaces(void);
+
+/* Runs a command with a sysctl changed meanwhile, on a throwaway machine. */
+struct ran run_with_setting(const char *name, int value, const char *command);
+#define AS_NOBODY "setpriv --reuid 65534 --regid 65534 --clear-groups"
 
 const char *work_program(void);
 /* plugin.c with its function called `name`. */
