@@ -39,6 +39,8 @@ PERF_RECORD = ["perf", "record", "-q", "-N", "-o", "perf.data"]
 PERF = Profiler("perf", [*PERF_RECORD, "-F", "1000", "--call-graph", "dwarf,65528", "--"],
                 ["perf", "script", "-i", "perf.data", "--no-inline"])
 BARE_TIMER = Profiler("a bare timer", [*PERF_RECORD, "-e", "cpu-clock", "-F", "1000", "--"])
+PERF_AT_SWITCHES = Profiler("perf", [*PERF_RECORD, "-e", "context-switches", "-c", "1",
+                                     "--call-graph", "dwarf", "--"])
 SAMPLY = Profiler("samply", ["samply", "record", "--save-only", "--unstable-presymbolicate",
                              "-o", "samply.json.gz", "--"])
 
