@@ -17,7 +17,7 @@ LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -lm
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 CLI_SOURCES := $(wildcard src/cli/*.c)
 CORE_SOURCES := $(filter-out src/cli/% src/preload/%,$(wildcard src/*/*.c))
-TEST_SOURCES := $(wildcard tests/support/*.c tests/unit/*.c tests/live/*.c)
+TEST_SOURCES := $(wildcard tests/support/*.c tests/unit/*.c tests/live/*.c tests/fuzz/*.c)
 CORE_OBJECTS := $(call objects,$(CORE_SOURCES))
 PROGRAMS := $(BUILD)/errbar
 
@@ -34,6 +34,11 @@ $(BUILD)/errbar: $(call objects,$(CLI_SOURCES)) $(CORE_OBJECTS)
 
 $(BUILD)/run-tests: $(call objects,$(TEST_SOURCES)) $(CORE_OBJECTS)
 	$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -o $@ $^ $(LIBS) $(shell $(PKG_CONFIG) --libs check)
+
+# scripts/fuzz sets the compiler and the flags for these.
+$(BUILD)/fuzz-%: $(call objects,$(wildcard tests/fuzz/*.c)) $(CORE_OBJECTS)
+	$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -fsanitize=fuzzer -Wl,--defsym=LLVMFuzzerTestOneInput=fuzz_$* \
+		-o $@ $^ $(LIBS)
 
 $(BUILD)/tests/%.o: ALL_CFLAGS += -Isrc -Itests -O0
 

@@ -60,6 +60,8 @@ GArray *proc_online_cpus(GError **error);
 /* The folder of a process's cgroup: in the version 1 hierarchy that has `controller`, or in the
  * unified one if there is none such. NULL if that is not mounted. */
 char *proc_cgroup_folder(pid_t pid, const char *controller);
+/* The same from the texts of our mountinfo and its cgroup file, either of which may be NULL. */
+char *proc_parse_cgroup_folder(const char *mounts, const char *cgroups, const char *controller);
 /* Where that hierarchy is mounted. */
 char *proc_cgroup_mount(const char *controller);
 /* An array of pid_t, without the cgroups below it. */

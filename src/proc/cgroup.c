@@ -13,10 +13,10 @@ struct hierarchy {
     bool unified;
 };
 
-static struct hierarchy find_hierarchy(const char *controller)
+static struct hierarchy find_hierarchy(const char *mounts, const char *controller)
 {
     struct hierarchy found = {0};
-    g_autofree char *text = proc_read("/proc/self/mountinfo");
+    g_autofree char *text = g_strdup(mounts);
     for (char *rest = text, *line = NULL; (line = strsep(&rest, "\n"));) {
         const char *type = strstr(line, " - cgroup");
         if (!type)
@@ -36,17 +36,18 @@ static struct hierarchy find_hierarchy(const char *controller)
 
 char *proc_cgroup_mount(const char *controller)
 {
-    const struct hierarchy hierarchy = find_hierarchy(controller);
+    g_autofree char *mounts = proc_read("/proc/self/mountinfo");
+    const struct hierarchy hierarchy = find_hierarchy(mounts, controller);
     g_free(hierarchy.root);
     return hierarchy.mount;
 }
 
-char *proc_cgroup_folder(pid_t pid, const char *controller)
+char *proc_parse_cgroup_folder(const char *mounts, const char *cgroups, const char *controller)
 {
-    const struct hierarchy hierarchy = find_hierarchy(controller);
+    const struct hierarchy hierarchy = find_hierarchy(mounts, controller);
     g_autofree char *mount = hierarchy.mount;
     g_autofree char *root = hierarchy.root;
-    g_autofree char *text = mount ? proc_read("/proc/%d/cgroup", pid) : NULL;
+    g_autofree char *text = mount ? g_strdup(cgroups) : NULL;
     for (char *rest = text, *line = NULL; (line = strsep(&rest, "\n"));) {
         g_auto(GStrv) fields = g_strsplit(line, ":", 3);
         if (g_strv_length(fields) == 3 &&
@@ -55,6 +56,13 @@ char *proc_cgroup_folder(pid_t pid, const char *controller)
             return g_build_filename(mount, fields[2] + strlen(root), NULL);
     }
     return NULL;
+}
+
+char *proc_cgroup_folder(pid_t pid, const char *controller)
+{
+    g_autofree char *mounts = proc_read("/proc/self/mountinfo");
+    g_autofree char *cgroups = proc_read("/proc/%d/cgroup", pid);
+    return proc_parse_cgroup_folder(mounts, cgroups, controller);
 }
 
 GArray *proc_cgroup_processes(const char *folder)
