@@ -45,6 +45,12 @@ bool module_intact(const struct module *module);
 int module_open_in_root(const struct module *module, const char *path, bool follow);
 /* The same inside our own root, where a relative path works too. */
 int open_regular_file(const char *path, bool follow);
+/* Like module_open, inside the root of `module`, which becomes the new module's too. */
+struct module *module_open_beside(const struct module *module, const char *path);
+/* The module's path with its links resolved inside its root. The caller frees it. */
+char *module_real_path(const struct module *module);
+/* Whether a path leads to one and the same regular file in the module's root and in ours. */
+bool module_shares_file(const struct module *module, const char *path);
 
 /* MODULE_JIT: a descriptor, which the module keeps, for the jitdump file that the process
  * mapped, or -1 while it has mapped none. Read it with pread. */

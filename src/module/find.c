@@ -67,12 +67,16 @@ static int find_among_descriptors(pid_t tid, const struct mapping *mapping)
     return fd;
 }
 
-static int find_file(pid_t tid, const struct root *root, const struct mapping *mapping)
+/* Sets *is_ours if the file is in our root and not the target's, as when it was mapped before a
+ * chroot. */
+static int find_file(pid_t tid, const struct root *root, const struct mapping *mapping,
+                     bool *is_ours)
 {
-    /* Records give a path from the target's root, and /proc gives a chroot's from ours. */
     int fd = verified(reopen_regular(root_find(root, mapping->path, true)), mapping);
-    if (fd < 0 && root)
+    if (fd < 0 && root) {
         fd = verified(open_regular_file(mapping->path, true), mapping);
+        *is_ours = fd >= 0;
+    }
     if (fd >= 0)
         return fd;
 
@@ -120,13 +124,14 @@ struct module *module_for_mapping(pid_t tid, const struct mapping *mapping)
         return module;
 
     struct root *root = root_of(tid);
-    scoped_fd int fd = *path == '/' ? find_file(tid, root, mapping) : -1;
+    bool is_ours = false;
+    scoped_fd int fd = *path == '/' ? find_file(tid, root, mapping, &is_ours) : -1;
     struct stat status;
     if (g_str_has_suffix(path, deleted_suffix) &&
         (fd < 0 || (fstat(fd, &status) == 0 && status.st_nlink == 0)))
         path[strlen(path) - strlen(deleted_suffix)] = '\0';
     if (fd >= 0) {
-        module = module_create_from(fd, path, root_ref(root));
+        module = module_create_from(fd, path, is_ours ? NULL : root_ref(root));
         if (!module || !was_rewritten(module, mapping)) {
             root_unref(root);
             return module;
@@ -143,5 +148,5 @@ void module_set_jitdump(struct module *module, pid_t tid, const struct mapping *
 {
     struct module_private *private = private_of(module);
     if (private->jitdump < 0)
-    private->jitdump = find_file(tid, private->root, mapping);
+    private->jitdump = find_file(tid, private->root, mapping, &(bool){false});
 }

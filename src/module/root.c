@@ -81,14 +81,34 @@ void root_unref(struct root *root)
     g_mutex_unlock(&open_roots_lock);
 }
 
+/* Where the kernel says that a descriptor leads, or NULL. */
+static char *path_of(int fd)
+{
+    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
+    return g_file_read_link(link, NULL);
+}
+
+static int find_inside(const struct root *root, const char *path, unsigned flags)
+{
+    const struct open_how how = {.flags = flags,
+                                 .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    return (int)syscall(SYS_openat2, root->fd, path, &how, sizeof how);
+}
+
 int root_find(const struct root *root, const char *path, bool follow)
 {
     const unsigned flags = O_PATH | O_CLOEXEC | (follow ? 0U : O_NOFOLLOW);
     if (!root)
         return open(path, (int)flags);
-    const struct open_how how = {.flags = flags,
-                                 .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    return (int)syscall(SYS_openat2, root->fd, path, &how, sizeof how);
+    const int fd = find_inside(root, path, flags);
+    if (fd >= 0 || errno != ENOENT)
+        return fd;
+    /* Records give a path from the target's root, but /proc gives a chroot's from ours. */
+    g_autofree char *top = path_of(root->fd);
+    if (top && g_str_has_prefix(path, top) && path[strlen(top)] == '/')
+        return find_inside(root, path + strlen(top), flags);
+    errno = ENOENT;
+    return -1;
 }
 
 /* Looking first and opening second keeps us from ever opening a device or a FIFO. */
@@ -115,4 +135,24 @@ int open_regular_file(const char *path, bool follow)
 int module_open_in_root(const struct module *module, const char *path, bool follow)
 {
     return reopen_regular(root_find(private_of(module)->root, path, follow));
+}
+
+struct module *module_open_beside(const struct module *module, const char *path)
+{
+    scoped_fd int fd = module_open_in_root(module, path, true);
+    return fd < 0 ? NULL : module_create_from(fd, path, root_ref(private_of(module)->root));
+}
+
+char *module_real_path(const struct module *module)
+{
+    scoped_fd int fd = root_find(private_of(module)->root, module->path, true);
+    return path_of(fd) ?: g_strdup(module->path);
+}
+
+bool module_shares_file(const struct module *module, const char *path)
+{
+    scoped_fd int fd = root_find(private_of(module)->root, path, true);
+    struct stat theirs, ours;
+    return fd >= 0 && fstat(fd, &theirs) == 0 && S_ISREG(theirs.st_mode) &&
+           stat(path, &ours) == 0 && theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
 }

@@ -10,7 +10,7 @@
 /* What makes a file the right one: a build id, or else the checksum in a debug link. */
 struct wanted {
     struct debug_search *search;
-    const struct module *module; /* whose root is searched before ours, or NULL */
+    const struct module *module; /* whose root is searched, or NULL */
     const char *build_id;
     uint32_t checksum;
     struct module *best;
@@ -59,18 +59,18 @@ static bool consider(struct wanted *wanted, struct module *file)
     return is_better && is_full;
 }
 
-G_GNUC_PRINTF(2, 3) static bool try_path(struct wanted *wanted, const char *format, ...)
+/* A path that the target gave stays inside its root. */
+static bool try_beside(struct wanted *wanted, const char *folder, const char *name)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    g_autofree char *path = g_strdup_vprintf(format, arguments);
-    va_end(arguments);
-    if (wanted->module && *path == '/') {
-        scoped_fd int fd = module_open_in_root(wanted->module, path, true);
-        if (fd >= 0 && consider(wanted, module_from_fd(fd, path)))
-            return true;
-    }
-    return consider(wanted, module_open(path));
+    g_autofree char *path = g_build_filename(folder, name, NULL);
+    return wanted->module && consider(wanted, module_open_beside(wanted->module, path));
+}
+
+/* Installed debug files may be the target's or ours. */
+static bool try_installed(struct wanted *wanted, const char *folder, const char *name)
+{
+    g_autofree char *path = g_build_filename(DEBUG_ROOT, folder, name, NULL);
+    return try_beside(wanted, "", path) || consider(wanted, module_open(path));
 }
 
 static void index_file(GHashTable *files, const char *path)
@@ -127,7 +127,8 @@ static bool try_build_id(struct wanted *wanted)
     for (guint i = 0; paths && i < paths->len; i++)
         if (consider(wanted, module_open(paths->pdata[i])))
             return true;
-    return is_build_id(id) && try_path(wanted, DEBUG_ROOT "/.build-id/%.2s/%s.debug", id, id + 2);
+    g_autofree char *name = is_build_id(id) ? g_strdup_printf("%.2s/%s.debug", id, id + 2) : NULL;
+    return name && try_installed(wanted, ".build-id", name);
 }
 
 static bool try_link(struct wanted *wanted, const char *name)
@@ -139,8 +140,9 @@ static bool try_link(struct wanted *wanted, const char *name)
             return true;
     }
     g_autofree char *home = g_path_get_dirname(wanted->module->path);
-    return try_path(wanted, "%s/%s", home, name) || try_path(wanted, "%s/.debug/%s", home, name) ||
-           try_path(wanted, DEBUG_ROOT "%s/%s", home, name);
+    g_autofree char *hidden = g_build_filename(home, ".debug", NULL);
+    return try_beside(wanted, home, name) || try_beside(wanted, hidden, name) ||
+           try_installed(wanted, home, name);
 }
 
 struct module *find_debug_file(struct debug_search *search, const struct module *module)
@@ -159,12 +161,14 @@ struct module *find_supplement(struct debug_search *search, const struct module 
                                const struct module *debug, const char *path, const char *build_id)
 {
     struct wanted wanted = {.search = search, .module = module, .build_id = build_id};
-    /* A relative path starts from the debug file itself, not from a build-id link to it. */
-    g_autofree char *real = realpath(debug->path, NULL);
-    g_autofree char *home = g_path_get_dirname(real ? real : debug->path);
-    g_autofree char *full = *path == '/' ? g_strdup(path) : g_build_filename(home, path, NULL);
-    if (!try_build_id(&wanted))
-        try_path(&wanted, "%s", full);
+    if (try_build_id(&wanted))
+        return wanted.best;
+    /* The path is of the root that the debug file is in. A relative one starts from that file
+     * itself, not from a build-id link to it. */
+    wanted.module = debug;
+    g_autofree char *real = module_real_path(debug);
+    g_autofree char *home = g_path_get_dirname(real);
+    try_beside(&wanted, *path == '/' ? "" : home, path);
     return wanted.best;
 }
 

@@ -146,7 +146,7 @@ static struct unit *read_unit(struct dwarf_index *index, Dwarf_Off offset)
         return unit;
     if (!index->search->options->no_lines)
         unit->lines = line_table_create(&index->lines, &die);
-    if (!dwarf_unit_contents(&die, &unit->scope.die)) {
+    if (!dwarf_unit_contents(&index->files, &die, &unit->scope.die)) {
         notes_add(index->search->notes, NOTE_INFO,
                   "%s lacks inlined frames: its .dwo files are not where they were built",
                   index->module->path);

@@ -17,6 +17,7 @@ bool dwarf_files_open(struct dwarf_files *files, struct debug_search *search,
     const struct section section = section_named(debug->names_elf, ".gnu_debugaltlink");
     struct cursor link = section_bytes(&section);
     const char *path = cursor_string(&link);
+    files->main_module = debug;
     if (!open_file(&files->main, debug->names_elf, !search->options->no_lines, error))
         return false;
     if (!path)
@@ -44,8 +45,8 @@ void dwarf_files_close(struct dwarf_files *files)
     g_clear_pointer(&files->supplement_module, module_unref);
 }
 
-/* libdw opens the .dwo file itself, and would wait for ever on a FIFO. */
-static bool split_file_is_regular(Dwarf_Die *unit)
+/* libdw opens the .dwo file itself, in our root, and would wait for ever on a FIFO. */
+static bool split_file_is_safe(const struct module *debug, Dwarf_Die *unit)
 {
     Dwarf_Attribute value;
     const char *folder = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &value));
@@ -55,16 +56,16 @@ static bool split_file_is_regular(Dwarf_Die *unit)
     if (!name)
         return false;
     g_autofree char *path = g_build_filename(*name == '/' || !folder ? "" : folder, name, NULL);
-    return g_file_test(path, G_FILE_TEST_IS_REGULAR);
+    return module_shares_file(debug, path);
 }
 
-bool dwarf_unit_contents(Dwarf_Die *unit, Dwarf_Die *contents)
+bool dwarf_unit_contents(const struct dwarf_files *files, Dwarf_Die *unit, Dwarf_Die *contents)
 {
     uint8_t type = 0;
     dwarf_cu_info(unit->cu, NULL, &type, NULL, NULL, NULL, NULL, NULL);
     *contents = *unit;
     return type != DW_UT_skeleton ||
-           (split_file_is_regular(unit) &&
+           (split_file_is_safe(files->main_module, unit) &&
             dwarf_cu_info(unit->cu, NULL, NULL, NULL, contents, NULL, NULL, NULL) == 0 &&
             contents->addr);
 }

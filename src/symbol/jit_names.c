@@ -38,6 +38,15 @@ void jit_names_destroy(struct jit_names *names)
     g_free(names);
 }
 
+static bool has_trusted_owner(const struct jit_names *names, const struct stat *status,
+                              const char *name)
+{
+    const bool trusted = status->st_uid == names->module->owner || status->st_uid == 0;
+    if (!trusted)
+        notes_add(names->notes, NOTE_WARNING, "ignored %s: it belongs to another user", name);
+    return trusted;
+}
+
 /* Anyone may write in /tmp, so the file counts only if the process itself could have made it. */
 static int open_map(const struct jit_names *names)
 {
@@ -51,10 +60,8 @@ static int open_map(const struct jit_names *names)
                       path);
         return -1;
     }
-    if (status.st_uid != module->owner && status.st_uid != 0) {
-        notes_add(names->notes, NOTE_WARNING, "ignored %s: it belongs to another user", path);
+    if (!has_trusted_owner(names, &status, path))
         return -1;
-    }
     const uint64_t written_ns =
         (uint64_t)status.st_mtim.tv_sec * NS_PER_S + (uint64_t)status.st_mtim.tv_nsec;
     if (written_ns + CLOCK_SLACK_NS < module->started_ns)
@@ -98,7 +105,8 @@ uint32_t jit_names_update(struct jit_names *names, uint64_t time_ns)
     const uint64_t read_before = names->dump.read + names->map.read;
     struct stat status;
     names->dump.fd = module_jitdump(names->module);
-    if (names->dump.fd >= 0 && fstat(names->dump.fd, &status) == 0)
+    if (names->dump.fd >= 0 && fstat(names->dump.fd, &status) == 0 &&
+        has_trusted_owner(names, &status, "a jitdump file"))
         jitdump_read(&names->dump, (uint64_t)status.st_size);
     update_map(names);
     names->version += names->dump.read + names->map.read != read_before;

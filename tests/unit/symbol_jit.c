@@ -112,7 +112,8 @@ TEST_LOOP(a_map_that_the_process_did_not_write_is_ignored, G_N_ELEMENTS(untruste
     assert_contains(notes_text(bench->notes), untrusted[_i][1]);
 }
 
-static FILE *start_dump(void)
+/* `meanwhile` runs between the mapping of the file and our look at it. */
+static FILE *start_dump(const char *meanwhile)
 {
     char *path = format("%s/jit-1.dump", scratch());
     FILE *file = fopen(path, "w");
@@ -121,6 +122,7 @@ static FILE *start_dump(void)
     fwrite(header, sizeof header, 1, file);
     struct stat status;
     stat(path, &status);
+    run_ok("%s", meanwhile);
     module_set_jitdump(
         jit, getpid(),
         &(struct mapping){.path = path, .device = status.st_dev, .inode = status.st_ino});
@@ -137,7 +139,7 @@ static void dump_load(FILE *file, uint64_t time, uint64_t address, const char *n
 TEST(in_a_jitdump_the_time_decides)
 {
     struct bench *bench = start_runtime();
-    FILE *dump = start_dump();
+    FILE *dump = start_dump(":");
     dump_load(dump, 100, 0x2000, "first");
     dump_load(dump, 200, 0x2000, "second");
     const uint64_t move[8] = {UINT64_C(64) << 32 | 1, 300, 0, 0x9000, 0x2000, 0x9000, 0x100};
@@ -155,4 +157,22 @@ TEST(in_a_jitdump_the_time_decides)
     ck_assert_str_eq(location_text(bench->profile, second), "second");
     ck_assert_str_eq(location_text(bench->profile, moved), "second");
     ck_assert_str_eq(location_text(bench->profile, buffered), "flushed late");
+}
+
+static const char *const untrusted_dumps[] = {
+    "mv jit-1.dump moved; mkfifo jit-1.dump",
+    "mv jit-1.dump moved; cp moved other; ln -s other jit-1.dump",
+    "chown 65534 jit-1.dump",
+};
+
+TEST_LOOP(a_jitdump_that_the_process_did_not_write_is_ignored, G_N_ELEMENTS(untrusted_dumps))
+{
+    if (strstr(untrusted_dumps[_i], "chown"))
+        need_root();
+    struct bench *bench = start_runtime();
+    FILE *dump = start_dump(untrusted_dumps[_i]);
+    dump_load(dump, 100, 0x2000, "planted");
+    fclose(dump);
+    run_ok("[ ! -e other ] || cp moved other");
+    ck_assert_str_eq(describe(bench, jit, 0x2010), "[jit]");
 }
