@@ -49,12 +49,27 @@ static int obstacle(const struct place *place)
     return sticky && user != 0 && user != place->status.st_uid ? EPERM : 0;
 }
 
+/* The kernel's protected_fifos guards only an open that may create the file. */
+static bool is_planted_fifo(const struct place *place)
+{
+    struct stat folder;
+    uid_t caller = 0;
+    gid_t group = 0;
+    sudo_caller(&caller, &group);
+    const uid_t owner = place->status.st_uid;
+    return place->exists && !place->through_proc && S_ISFIFO(place->status.st_mode) &&
+           fstat(place->folder, &folder) == 0 && folder.st_mode & S_IWOTH && owner != 0 &&
+           owner != geteuid() && owner != caller && owner != folder.st_uid;
+}
+
 static bool find(struct place *place, const char *path, GError **error)
 {
     if (!place_find(place, path, error)) {
         g_prefix_error(error, "cannot write %s: ", shown_name(path));
         return false;
     }
+    if (is_planted_fifo(place))
+        return fail(error, "cannot write %s: it is another user's FIFO in a shared folder", path);
     const int code = obstacle(place);
     return !code || fail_errno(error, code, "cannot write %s", shown_name(path));
 }
@@ -174,6 +189,24 @@ bool destination_write(const char *path, destination_writer *writer, const void 
     if (!done)
         unlinkat(place.folder, draft.name, 0);
     return done;
+}
+
+bool destination_make_folders(const char *path, GError **error)
+{
+    g_auto(Place) place;
+    g_autoptr(GError) failure = NULL;
+    if (place_find(&place, path, &failure) || failure->code != ENOENT)
+        return true;
+    g_autofree char *folder = g_path_get_dirname(path);
+    if (!destination_make_folders(folder, error))
+        return false;
+    g_auto(Place) missing;
+    if (!place_find(&missing, folder, error)) {
+        g_prefix_error(error, "cannot create %s: ", folder);
+        return false;
+    }
+    return mkdirat(missing.folder, missing.name, 0700) == 0 || errno == EEXIST ||
+           fail_errno(error, errno, "cannot create %s", folder);
 }
 
 char *destination_unused_path(const char *path, unsigned *next)

@@ -25,6 +25,10 @@ typedef bool destination_writer(FILE *file, const void *context, GError **error)
 bool destination_write(const char *path, destination_writer *writer, const void *context,
                        GError **error);
 
+/* Makes the missing folders on the way to a file, private ones, with the same care for links.
+ * Whatever else is wrong with the path is left for destination_write to report. */
+bool destination_make_folders(const char *path, GError **error);
+
 /* The first name, from number `*next` on, that nothing has yet. Number 0 is the path itself, and
  * the others have _001, _002, ... before its ending. Sets `*next` past it. The caller frees it. */
 char *destination_unused_path(const char *path, unsigned *next);

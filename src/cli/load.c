@@ -76,16 +76,13 @@ bool save_profile(const struct profile *profile, const char *path, GError **erro
 bool keep_last_profile(const struct profile *profile, GError **error)
 {
     g_autofree char *path = last_profile_path();
-    g_autofree char *folder = g_path_get_dirname(path);
     uid_t uid = geteuid();
     gid_t gid = getegid();
     /* Acting as sudo's caller gives them the folders, and lets no link there lead any further. */
     sudo_caller(&uid, &gid);
     setfsgid(gid);
     setfsuid(uid);
-    const bool kept = g_mkdir_with_parents(folder, 0700) == 0
-                          ? save_profile(profile, path, error)
-                          : fail_errno(error, errno, "cannot create %s", folder);
+    const bool kept = destination_make_folders(path, error) && save_profile(profile, path, error);
     setfsuid(geteuid());
     setfsgid(getegid());
     return kept;
