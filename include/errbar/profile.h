@@ -149,6 +149,7 @@ struct profile_run {
     int64_t throttled;      /* samples that the kernel's rate limit held back */
     int64_t tasks;          /* threads seen, over all processes */
     int64_t truncated[TRUNCATION_COUNT];
+    int64_t left_out; /* the weight that narrowing dropped before the profile was saved */
     int64_t state_ns[STATE_COUNT]; /* waiting modes: all thread time, whatever the mode keeps */
 };
 
@@ -196,6 +197,8 @@ uint32_t profile_named_location(struct profile *profile, uint32_t function);
 uint32_t profile_add_run(struct profile *profile);
 /* Counts and times add up, and a setting is kept if both share it; the rest becomes UNKNOWN. */
 void profile_run_add(struct profile_run *sum, const struct profile_run *run);
+/* Adds to `left_out`, which stays UNKNOWN in a whole run. */
+void profile_run_leave_out(struct profile_run *run, uint64_t weight);
 /* Adds to the row with that key, and returns the row's id. */
 uint32_t profile_add_sample(struct profile *profile, const struct profile_sample *sample);
 /* Hints, which make adding that row a little later cheaper in a very large profile. */

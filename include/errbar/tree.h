@@ -7,6 +7,8 @@
 
 #include <errbar/profile.h>
 
+#define TREE_MAX_NODES 50000000
+
 /* All zeros is the whole profile, inlined frames too. What it points to must outlive the tree. */
 struct view {
     bool threads;                 /* a frame for the thread follows the process's */
@@ -88,7 +90,8 @@ struct tree {
     GStringChunk *text;
 };
 
-/* Fails if the view asks for what the profile cannot tell, or names no function in it. */
+/* Fails if the view asks for what the profile cannot tell, names no function in it, or would
+ * have more than TREE_MAX_NODES. */
 struct tree *tree_create(const struct profile *profile, const struct view *view, GError **error);
 void tree_destroy(struct tree *tree);
 typedef struct tree Tree;

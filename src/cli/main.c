@@ -1,6 +1,7 @@
 #include "cli.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 const char *argp_program_version = "errbar " ERRBAR_VERSION;
 
@@ -31,8 +32,19 @@ static void print_overview(FILE *stream)
     fputs("\n'errbar SUBCOMMAND --help' lists the options; 'man errbar' is the manual.\n", stream);
 }
 
+/* GLib would trap when an allocation fails, which looks like a crash and may leave a core file. */
+static void report_fatal(const char *domain, GLogLevelFlags level, const char *text, void *context)
+{
+    if (strstr(text, "failed to allocate")) {
+        fputs("errbar: out of memory\n", stderr);
+        _exit(EXIT_OWN_FAILURE);
+    }
+    g_log_default_handler(domain, level, text, context);
+}
+
 int main(int argc, char **argv)
 {
+    g_log_set_handler("GLib", G_LOG_LEVEL_ERROR | G_LOG_FLAG_FATAL, report_fatal, NULL);
     argp_err_exit_status = EXIT_USAGE;
     if (argc < 2) {
         print_overview(stderr);

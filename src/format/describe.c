@@ -123,10 +123,17 @@ static char *spell_conditions(const struct tree *tree)
     return g_strjoinv(", ", (char **)conditions->pdata);
 }
 
-static void describe_scope(GArray *remarks, const struct tree *tree)
+static void describe_scope(GArray *remarks, const struct tree *tree, const struct profile_run *run)
 {
     g_autofree char *conditions = spell_conditions(tree);
-    if (!*conditions) {
+    const double saved = (double)tree->before_narrowing.weight;
+    if (run->left_out > 0)
+        remark(remarks, REMARK_SCOPE, NOTE_INFO,
+               "The profile was narrowed when it was saved, to %s of what was recorded.",
+               spell_share(saved / (saved + (double)run->left_out)).text);
+    if (!*conditions && run->left_out > 0) {
+        remark(remarks, REMARK_SCOPE, NOTE_INFO, "Shares are of that part.");
+    } else if (!*conditions) {
         remark(remarks, REMARK_SCOPE, NOTE_INFO, "Shares are of all the %s%s.",
                quantity(tree->profile) ?: "samples",
                tree->unsampled.weight ? ", [unsampled] included" : "");
@@ -159,7 +166,7 @@ GArray *describe_tree(const struct tree *tree)
     if (mode == MODE_OFF)
         describe_hidden_waits(remarks, tree);
     if (tree->before_narrowing.weight)
-        describe_scope(remarks, tree);
+        describe_scope(remarks, tree, &run);
     if (mode == MODE_OFF || mode == MODE_LOCK)
         describe_thread_time(remarks, &run);
     describe_clocks(remarks, tree, &run);

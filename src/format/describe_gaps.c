@@ -149,6 +149,8 @@ static const char *why_empty(const struct profile *profile, const struct profile
     /* So few periods may pass with no sample. */
     const double few = 5 * (double)run->period;
     const double cpu = (double)run->user_ns + (double)run->system_ns;
+    if (run->left_out > 0)
+        return "narrowing left them all out when the profile was saved";
     if (run->period == UNKNOWN || run->user_ns < 0 || run->system_ns < 0)
         return "the input holds no stacks";
     if (profile->mode == MODE_ALLOC)

@@ -6,6 +6,7 @@
 #define MAX_TOTAL 0x1p62
 
 struct reader {
+    const struct profile *profile;
     struct stack_parser *stacks;
     uint64_t line_number;
     uint64_t lines_with_one_number, lines_with_two;
@@ -92,8 +93,10 @@ static bool read_line(struct reader *reader, const char *line, const char *end, 
         const bool two = word > start && parse_count(word, end, &(struct tally){0});
         *(two ? &reader->lines_with_two : &reader->lines_with_one_number) += 1;
     }
-    return stack_parser_add(reader->stacks, start, (size_t)(end - start), &count) ||
-           fail(error, "the stack is deeper than the limit of %d frames", FOLDED_MAX_DEPTH);
+    if (!stack_parser_add(reader->stacks, start, (size_t)(end - start), &count))
+        return fail(error, "the stack is deeper than the limit of %d frames", FOLDED_MAX_DEPTH);
+    return reader->profile->stacks.count <= TREE_MAX_NODES ||
+           fail(error, "the call tree is larger than the limit of %d frames", TREE_MAX_NODES);
 }
 
 /* Reads the whole lines in the buffer, of which the first `seen` bytes hold no line's end. */
@@ -146,7 +149,7 @@ struct profile *folded_read(struct input *input, uint64_t samples, struct notes 
 {
     g_autoptr(Profile) profile = profile_create(MODE_CPU);
     profile_add_run(profile);
-    struct reader reader = {.stacks = stack_parser_create(profile)};
+    struct reader reader = {.profile = profile, .stacks = stack_parser_create(profile)};
     const bool done = read_lines(&reader, input, error);
     stack_parser_finish(reader.stacks);
     if (!done)

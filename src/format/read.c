@@ -17,7 +17,7 @@ bool input_read_more(struct input *input, GError **error)
     return !ferror(input->file) || fail_errno(error, errno, "cannot read %s", input->name);
 }
 
-static struct profile *read_saved_profile(struct input *input, GError **error)
+static struct profile *read_saved_profile(struct input *input, struct notes *notes, GError **error)
 {
     while (!input->ended) {
         if (input->buffer->len > (guint)PPROF_MAX_UNPACKED_MIB << 20) {
@@ -27,9 +27,16 @@ static struct profile *read_saved_profile(struct input *input, GError **error)
         if (!input_read_more(input, error))
             return NULL;
     }
-    struct profile *profile = pprof_read(input->buffer->data, input->buffer->len, error);
+    bool uncounted = false;
+    struct profile *profile =
+        pprof_read(input->buffer->data, input->buffer->len, &uncounted, error);
     if (!profile)
         g_prefix_error(error, "%s: ", input->name);
+    if (uncounted)
+        notes_add(notes, NOTE_WARNING,
+                  "%s: the file does not say how many samples lie behind its values. Each row is "
+                  "taken as one sample, which makes the bounds as wide as they can be.",
+                  input->name);
     return profile;
 }
 
@@ -51,5 +58,5 @@ struct profile *profile_read(FILE *file, const char *name, uint64_t samples, str
         return folded_read(&input, samples, notes, error);
     if (samples)
         notes_add(notes, NOTE_WARNING, "%s: --samples applies only to folded stacks", name);
-    return read_saved_profile(&input, error);
+    return read_saved_profile(&input, notes, error);
 }

@@ -8,13 +8,28 @@ static bool write_saved_profile(const struct tree *tree,
                                 const struct format_options *options G_GNUC_UNUSED, FILE *file,
                                 GError **error)
 {
+    /* Idle waits are only hidden, and a later report may ask for them. */
+    g_autoptr(Tree) with_idle = NULL;
+    if (tree->profile->mode == MODE_OFF && !tree->view.idle) {
+        struct view view = tree->view;
+        view.idle = true;
+        if (!(tree = with_idle = tree_create(tree->profile, &view, error)))
+            return false;
+    }
     struct profile in_view = *tree->profile;
     g_autofree struct profile_sample *kept = g_new(struct profile_sample, in_view.samples.count);
     in_view.samples.rows = kept;
     in_view.samples.count = 0;
-    for (uint32_t i = 0; i < tree->profile->samples.count; i++)
+    g_autofree struct profile_run *runs =
+        g_memdup2(in_view.runs.rows, in_view.runs.count * sizeof *runs);
+    in_view.runs.rows = runs;
+    for (uint32_t i = 0; i < tree->profile->samples.count; i++) {
+        const struct profile_sample *sample = &tree->profile->samples.rows[i];
         if (tree->leaf_of_sample[i] != NO_ID)
-            kept[in_view.samples.count++] = tree->profile->samples.rows[i];
+            kept[in_view.samples.count++] = *sample;
+        else
+            profile_run_leave_out(&runs[sample->key.run], sample->tally.weight);
+    }
     return pprof_write(&in_view, file, error);
 }
 

@@ -38,8 +38,10 @@ class Frame {
     const byKey = new Map();
     eachMember((node, source) => {
       if (!table[4 * source + 1]) return;
-      let child = byKey.get(model.key[node]);
-      if (!child) byKey.set(model.key[node], (child = new Frame(this.growth, this, model.key[node])));
+      // At the top of the whole graph, a function is one frame however it was called.
+      const key = this.function === NO_FUNCTION ? 2 * functionOf(model.key[node]) : model.key[node];
+      let child = byKey.get(key);
+      if (!child) byKey.set(key, (child = new Frame(this.growth, this, key)));
       child.join(node, source);
     });
     this.grown = [...byKey.values()].sort((a, b) => b.tally.weight - a.tally.weight || a.key - b.key);

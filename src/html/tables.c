@@ -30,10 +30,18 @@ static json_object *functions_json(const struct tree *tree)
     return list;
 }
 
-static json_object *tasks_json(const struct profile *profile)
+/* Lists only the tasks in view, and gives each one's place in that list. */
+static json_object *tasks_json(const struct tree *tree, uint32_t *place)
 {
+    const struct profile *profile = tree->profile;
+    g_autofree bool *in_view = g_new0(bool, profile->tasks.count);
+    for (uint32_t i = 0; i < profile->samples.count; i++)
+        in_view[profile->samples.rows[i].key.task] |= tree->leaf_of_sample[i] != NO_ID;
     json_object *list = json_object_new_array();
     for (uint32_t i = 0; i < profile->tasks.count; i++) {
+        if (!in_view[i])
+            continue;
+        place[i] = (uint32_t)json_object_array_length(list);
         json_object *row = append_object(list);
         put_text(row, "process", profile->tasks.rows[i].process);
         put_text(row, "thread", profile->tasks.rows[i].thread);
@@ -105,7 +113,8 @@ static json_object *variance_json(const struct tally *tally)
     return even ? NULL : json_object_new_double(tally->variance);
 }
 
-static json_object *samples_json(const struct tree *tree, const uint32_t *place, int64_t slice_ns)
+static json_object *samples_json(const struct tree *tree, const uint32_t *place,
+                                 const uint32_t *task_place, int64_t slice_ns)
 {
     static const char *const names[] = {"node",  "task", "slice",  "state",
                                         "freed", "hits", "weight", "calls"};
@@ -119,7 +128,7 @@ static json_object *samples_json(const struct tree *tree, const uint32_t *place,
         const struct profile_sample *sample = &tree->profile->samples.rows[i];
         const uint64_t values[G_N_ELEMENTS(names)] = {
             place[tree->leaf_of_sample[i]],
-            sample->key.task,
+            task_place[sample->key.task],
             timeline_slice(tree->profile, &sample->key, slice_ns),
             sample->key.state,
             sample->key.freed,
@@ -141,13 +150,14 @@ static json_object *samples_json(const struct tree *tree, const uint32_t *place,
 json_object *tables_json(const struct tree *tree)
 {
     g_autofree uint32_t *place = g_new(uint32_t, tree->nodes.count);
+    g_autofree uint32_t *task_place = g_new(uint32_t, tree->profile->tasks.count);
     const int64_t slice_ns = timeline_slice_ns(tree->profile);
     json_object *tables = json_object_new_object();
     put_count(tables, "runs", tree->profile->runs.count);
     put_count(tables, "sliceNs", (uint64_t)slice_ns);
     json_object_object_add(tables, "functions", functions_json(tree));
-    json_object_object_add(tables, "tasks", tasks_json(tree->profile));
+    json_object_object_add(tables, "tasks", tasks_json(tree, task_place));
     json_object_object_add(tables, "nodes", nodes_json(tree, place));
-    json_object_object_add(tables, "samples", samples_json(tree, place, slice_ns));
+    json_object_object_add(tables, "samples", samples_json(tree, place, task_place, slice_ns));
     return tables;
 }

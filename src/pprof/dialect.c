@@ -34,6 +34,7 @@ static const struct run_field {
     {"truncated_unreadable", AT(truncated[TRUNCATED_UNREADABLE]), 0},
     {"truncated_no_rule", AT(truncated[TRUNCATED_NO_RULE]), 0},
     {"truncated_no_code", AT(truncated[TRUNCATED_NO_CODE]), 0},
+    {"left_out", AT(left_out), 1},
     {"state_running_ns", AT(state_ns[STATE_RUNNING]), 0},
     {"state_runnable_ns", AT(state_ns[STATE_RUNNABLE]), 0},
     {"state_lock_ns", AT(state_ns[STATE_LOCK]), 0},

@@ -6,6 +6,7 @@
 #include <math.h>
 
 #define NO_COLUMN SIZE_MAX
+#define UNCOUNTED UINT64_MAX
 
 /* Which of a sample's values hold what. */
 struct columns {
@@ -107,7 +108,8 @@ static void add_row(struct reader *reader, struct sample_key key, uint64_t hits,
 {
     if (!weight)
         return;
-    hits = CLAMP(hits, 1, weight);
+    reader->uncounted |= hits == UNCOUNTED;
+    hits = hits == UNCOUNTED ? 1 : CLAMP(hits, 1, weight);
     const struct tally tally = {hits, weight, (double)weight * (double)weight / (double)hits};
     reader_add_sample(reader, &(struct profile_sample){key, tally, calls});
 }
@@ -117,7 +119,7 @@ static void add_row(struct reader *reader, struct sample_key key, uint64_t hits,
 static uint64_t heap_hits(uint64_t bytes, uint64_t calls, uint64_t period)
 {
     if (!calls || !period)
-        return 1;
+        return UNCOUNTED;
     const double size = (double)bytes / (double)calls;
     return (uint64_t)round((double)calls * -expm1(-size / (double)period));
 }
@@ -150,7 +152,8 @@ static void read_sample(struct reader *reader, const Pb__Sample *sample, void *c
     else if (columns->hits != NO_COLUMN && !columns->hits_are_weights)
         add_row(reader, key, (uint64_t)sample->values[columns->hits], weight, 0);
     else
-        add_row(reader, key, columns->period_divides ? weight / columns->period : 1, weight, 0);
+        add_row(reader, key, columns->period_divides ? weight / columns->period : UNCOUNTED, weight,
+                0);
 }
 
 void read_foreign(struct reader *reader)

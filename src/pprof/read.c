@@ -87,7 +87,8 @@ void reader_add_sample(struct reader *reader, const struct profile_sample *sampl
 {
     reader->total_hits += sample->tally.hits;
     reader->total_weight += sample->tally.weight;
-    if (MAX(reader->total_hits, reader->total_weight) > INT64_MAX)
+    reader->total_calls += sample->calls;
+    if ((reader->total_hits | reader->total_weight | reader->total_calls) > INT64_MAX)
         reader_damaged(reader, "its values add up to more than 2^63");
     if (!reader->error)
         profile_add_sample(reader->profile, sample);
@@ -117,7 +118,7 @@ static void import(struct reader *reader)
     reader_free_frames(reader);
 }
 
-struct profile *pprof_read(const void *bytes, size_t size, GError **error)
+struct profile *pprof_read(const void *bytes, size_t size, bool *uncounted, GError **error)
 {
     g_autoptr(GBytes) unpacked = NULL;
     if (gzip_recognize(bytes, size)) {
@@ -142,5 +143,7 @@ struct profile *pprof_read(const void *bytes, size_t size, GError **error)
         g_propagate_error(error, reader.error);
         return NULL;
     }
+    if (uncounted)
+        *uncounted = reader.uncounted;
     return g_steal_pointer(&profile);
 }

@@ -10,12 +10,13 @@
 struct reader {
     const Pb__Profile *file;
     struct profile *profile;
-    bool foreign; /* another tool wrote the file */
+    bool foreign;   /* another tool wrote the file */
+    bool uncounted; /* and did not say how many samples lie behind some row */
     GError *error;
     GHashTable *mappings, *functions, *locations; /* the file's rows, by their ids */
     GHashTable *imported;                         /* a location's id there to its id here + 1 */
     const char **strings;                         /* the profile's copies, made on first use */
-    uint64_t distinct_frames, total_hits, total_weight;
+    uint64_t distinct_frames, total_hits, total_weight, total_calls;
 };
 
 #define reader_damaged(reader, ...) reader_fail(reader, "damaged profile: " __VA_ARGS__)

@@ -122,16 +122,17 @@ static void write_mapping(struct writer *writer, uint32_t id)
 }
 
 /* Other tools take the first mapping for the program's. */
-static void write_mappings(struct writer *writer)
+static void write_mappings(struct writer *writer, const bool *used)
 {
     const struct profile_module *modules = writer->profile->modules.rows;
     const uint32_t count = writer->profile->modules.count;
     uint32_t program = 0;
-    while (program < count &&
-           (*modules[program].path != '/' || strstr(modules[program].name, ".so")))
+    while (program < count && (!used[program] || *modules[program].path != '/' ||
+                               strstr(modules[program].name, ".so")))
         program++;
     for (uint32_t i = 0; i < count; i++)
-        write_mapping(writer, (program + i) % count);
+        if (used[(program + i) % count])
+            write_mapping(writer, (program + i) % count);
 }
 
 static void write_function(struct writer *writer, uint32_t id,
@@ -165,6 +166,41 @@ static void write_location(struct writer *writer, uint32_t id,
     row.n_lines = location->line_count;
     row.lines = inner_first;
     WRITE_ROW(writer, locations, &row);
+}
+
+static bool *used_locations(const struct profile *profile)
+{
+    bool *locations = g_new0(bool, profile->locations.count);
+    g_autofree bool *stacks = g_new0(bool, profile->stacks.count);
+    for (uint32_t i = 0; i < profile->samples.count; i++) {
+        for (uint32_t at = profile->samples.rows[i].key.stack; at != NO_ID && !stacks[at];
+             at = profile->stacks.rows[at].caller)
+            stacks[at] = locations[profile->stacks.rows[at].location] = true;
+    }
+    return locations;
+}
+
+/* Only what the samples refer to, so that a narrowed profile tells nothing of the other stacks. */
+static void write_code(struct writer *writer)
+{
+    const struct profile *profile = writer->profile;
+    g_autofree bool *locations = used_locations(profile);
+    g_autofree bool *functions = g_new0(bool, profile->functions.count);
+    g_autofree bool *modules = g_new0(bool, profile->modules.count);
+    for (uint32_t i = 0; i < profile->locations.count; i++) {
+        const struct profile_location *location = &profile->locations.rows[i];
+        if (!locations[i])
+            continue;
+        if (location->module != NO_ID)
+            modules[location->module] = true;
+        for (uint32_t line = 0; line < location->line_count; line++)
+            functions[profile->lines.rows[location->first_line + line].function] = true;
+        write_location(writer, i, location, profile->lines.rows);
+    }
+    for (uint32_t i = 0; i < profile->functions.count; i++)
+        if (functions[i])
+            write_function(writer, i, &profile->functions.rows[i]);
+    write_mappings(writer, modules);
 }
 
 /* Other tools draw no labels, so a mark or a state is also a frame: "[name]". */
@@ -272,11 +308,7 @@ bool pprof_write(const struct profile *profile, FILE *file, GError **error)
         writer.label_keys[i] = string_id(&writer, label_keys[i]);
     write_heading(&writer);
     write_comments(&writer);
-    write_mappings(&writer);
-    for (uint32_t i = 0; i < profile->functions.count; i++)
-        write_function(&writer, i, &profile->functions.rows[i]);
-    for (uint32_t i = 0; i < profile->locations.count; i++)
-        write_location(&writer, i, &profile->locations.rows[i], profile->lines.rows);
+    write_code(&writer);
     for (uint32_t i = 0; i < profile->samples.count; i++)
         write_sample(&writer, &profile->samples.rows[i]);
     return gzip_end(writer.gzip, error);

@@ -112,6 +112,20 @@ static bool lacks_period(const struct profile *profile)
     return profile->runs.rows[0].period == UNKNOWN;
 }
 
+static bool sums_fit(const struct profile *a, const struct profile *b)
+{
+    int64_t hits = 0, weight = 0, calls = 0;
+    bool overflow = false;
+    for (uint32_t i = 0; i < a->samples.count + b->samples.count; i++) {
+        const struct profile_sample *row =
+            i < a->samples.count ? &a->samples.rows[i] : &b->samples.rows[i - a->samples.count];
+        overflow |= __builtin_add_overflow(hits, row->tally.hits, &hits) ||
+                    __builtin_add_overflow(weight, row->tally.weight, &weight) ||
+                    __builtin_add_overflow(calls, row->calls, &calls);
+    }
+    return !overflow;
+}
+
 bool profile_merge(struct profile *into, const struct profile *from, GError **error)
 {
     if (into->mode != from->mode || !g_str_equal(into->event, from->event))
@@ -121,6 +135,8 @@ bool profile_merge(struct profile *into, const struct profile *from, GError **er
     if (into->runs.count && from->runs.count && lacks_period(into) != lacks_period(from))
         return fail(error, "cannot merge a profile that has a sampling period with one that has "
                            "only counts; convert both to folded stacks first");
+    if (!sums_fit(into, from))
+        return fail(error, "the merged values would add up to more than 2^63");
 
     g_autofree uint32_t *modules = g_new(uint32_t, from->modules.count);
     g_autofree uint32_t *functions = g_new(uint32_t, from->functions.count);
@@ -145,6 +161,12 @@ static void keep_if_equal(int64_t *setting, int64_t other)
     *setting = *setting == other ? other : UNKNOWN;
 }
 
+void profile_run_leave_out(struct profile_run *run, uint64_t weight)
+{
+    if (weight)
+        run->left_out = (int64_t)MIN((uint64_t)MAX(run->left_out, 0) + weight, INT64_MAX);
+}
+
 void profile_run_add(struct profile_run *sum, const struct profile_run *run)
 {
     sum->started_ns = MIN(sum->started_ns, run->started_ns);
@@ -163,6 +185,7 @@ void profile_run_add(struct profile_run *sum, const struct profile_run *run)
     add_known(&sum->lost, run->lost);
     add_known(&sum->throttled, run->throttled);
     add_known(&sum->tasks, run->tasks);
+    profile_run_leave_out(sum, (uint64_t)MAX(run->left_out, 0));
     for (size_t cause = 0; cause < TRUNCATION_COUNT; cause++)
         add_known(&sum->truncated[cause], run->truncated[cause]);
     for (size_t state = 0; state < STATE_COUNT; state++)

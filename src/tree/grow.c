@@ -173,6 +173,34 @@ static void add_stems(struct grower *grower)
     }
 }
 
+/* A stack is placed once under each stem that has it, so a small file can ask for a vast tree.
+ * The samples of a stem are a list that starts at first[stem]. */
+static bool nodes_fit(const struct tree *tree, const uint32_t *first, uint32_t stems)
+{
+    const struct profile *profile = tree->profile;
+    const struct profile_stack *stacks = profile->stacks.rows;
+    uint32_t most_lines = 1;
+    for (uint32_t i = 0; i < profile->locations.count; i++)
+        most_lines = MAX(most_lines, profile->locations.rows[i].line_count);
+    if ((double)stems * profile->stacks.count * most_lines <= TREE_MAX_NODES)
+        return true;
+
+    g_autofree uint32_t *counted_under = g_new0(uint32_t, profile->stacks.count);
+    uint64_t nodes = 0;
+    for (uint32_t stem = 0; stem < stems && nodes <= TREE_MAX_NODES; stem++) {
+        for (uint32_t i = first[stem]; i != NO_ID; i = tree->leaf_of_sample[i]) {
+            for (uint32_t at = profile->samples.rows[i].key.stack;
+                 at != NO_ID && counted_under[at] != stem + 1; at = stacks[at].caller) {
+                counted_under[at] = stem + 1;
+                nodes += tree->view.no_inline
+                             ? 1
+                             : profile->locations.rows[stacks[at].location].line_count;
+            }
+        }
+    }
+    return nodes <= TREE_MAX_NODES;
+}
+
 /* Page faults would be half the cost of a large tree. */
 static void reserve_nodes(struct tree *tree)
 {
@@ -185,7 +213,7 @@ static void reserve_nodes(struct tree *tree)
         madvise(rows - (uintptr_t)rows % page, size + (uintptr_t)rows % page, MADV_HUGEPAGE);
 }
 
-void grow_nodes(struct tree *tree)
+bool grow_nodes(struct tree *tree)
 {
     reserve_nodes(tree);
     const struct profile *profile = tree->profile;
@@ -206,7 +234,8 @@ void grow_nodes(struct tree *tree)
             first[stem] = i;
         }
     }
-    for (uint32_t stem = 0; stem < stems; stem++) {
+    const bool fits = nodes_fit(tree, first, stems);
+    for (uint32_t stem = 0; fits && stem < stems; stem++) {
         for (uint32_t i = first[stem], following; i != NO_ID; i = following) {
             following = next[i];
             tree->leaf_of_sample[i] = add_sample(&grower, stem, &profile->samples.rows[i].key);
@@ -216,4 +245,5 @@ void grow_nodes(struct tree *tree)
     row_index_deinit(&grower.index);
     g_free(grower.placed);
     g_free(grower.pending.rows);
+    return fits;
 }

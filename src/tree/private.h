@@ -20,13 +20,16 @@ uint32_t node_child(struct tree *tree, struct row_index *index, uint32_t parent,
                     bool inlined);
 
 /* Makes the nodes and sets leaf_of_sample, for the samples that the view's threads, times and
- * `live` keep. */
-void grow_nodes(struct tree *tree);
+ * `live` keep. Fails, before it takes the memory, past TREE_MAX_NODES. */
+bool grow_nodes(struct tree *tree);
 
 /* Each of these replaces the nodes and leaf_of_sample, and leaves the nodes' tallies at zero. */
 void narrow_by_frames(struct tree *tree);
 void invert_nodes(struct tree *tree);
 void fold_small_nodes(struct tree *tree);
+
+/* Whether the inverted tree is sure to stay within TREE_MAX_NODES. The nodes must be tallied. */
+bool inversion_fits(const struct tree *tree);
 
 void tally_nodes(struct tree *tree);
 /* Fills the flat table and the totals from tallied nodes, and drops the rows that no node uses. */

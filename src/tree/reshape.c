@@ -20,10 +20,13 @@ static struct reshaping begin(struct tree *tree)
     return reshaping;
 }
 
+/* A root has no frame above it to be inlined in, so a function is one root however it was called.
+ */
 static uint32_t copy_under(struct reshaping *reshaping, uint32_t parent, uint32_t old)
 {
     const struct tree_node *node = &reshaping->old[old];
-    return node_child(reshaping->tree, &reshaping->index, parent, node->function, node->inlined);
+    return node_child(reshaping->tree, &reshaping->index, parent, node->function,
+                      node->inlined && parent != NO_ID);
 }
 
 static uint32_t moved_parent(const struct reshaping *reshaping, uint32_t old)
@@ -96,6 +99,18 @@ void narrow_by_frames(struct tree *tree)
             reshaping.moved[i] = copy_under(&reshaping, parent, i);
     }
     finish(&reshaping);
+}
+
+bool inversion_fits(const struct tree *tree)
+{
+    g_autofree uint32_t *depth = g_new(uint32_t, tree->nodes.count);
+    uint64_t frames = 0;
+    for (uint32_t i = 0; i < tree->nodes.count; i++) {
+        const struct tree_node *node = &tree->nodes.rows[i];
+        depth[i] = 1 + (node->parent == NO_ID ? 0 : depth[node->parent]);
+        frames += node->self.weight ? depth[i] : 0;
+    }
+    return frames <= TREE_MAX_NODES;
 }
 
 void invert_nodes(struct tree *tree)

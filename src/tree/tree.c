@@ -19,6 +19,13 @@ static bool check_view(const struct profile *profile, const struct view *view, G
     return true;
 }
 
+static struct tree *refuse_size(const char *kind, const char *smaller, GError **error)
+{
+    fail(error, "the %s tree is larger than the limit of %d frames; make it smaller with %s", kind,
+         TREE_MAX_NODES, smaller);
+    return NULL;
+}
+
 struct tree *tree_create(const struct profile *profile, const struct view *view, GError **error)
 {
     if (!check_view(profile, view, error))
@@ -29,7 +36,8 @@ struct tree *tree_create(const struct profile *profile, const struct view *view,
                           .first_root = NO_ID,
                           .leaf_of_sample = g_new(uint32_t, profile->samples.count),
                           .text = g_string_chunk_new(1 << 16)};
-    grow_nodes(tree);
+    if (!grow_nodes(tree))
+        return refuse_size("call", "--no-inline, --thread, --from or --to", error);
 
     const char *pivot = view->callers_of ?: view->callees_of;
     if (pivot && !tree_require_function(tree, pivot, error))
@@ -39,6 +47,8 @@ struct tree *tree_create(const struct profile *profile, const struct view *view,
     tally_nodes(tree);
     tally_functions(tree);
     if (view_is_inverted(view)) {
+        if (!inversion_fits(tree))
+            return refuse_size("inverted", "--no-inline, --focus or --callers", error);
         invert_nodes(tree);
         tally_nodes(tree);
     }

@@ -84,7 +84,8 @@ static void walk_from_several_places(const struct arch *arch, enum unwind_method
     for (uint64_t pc = region->start; pc < region->end; pc += PART_SIZE / 4) {
         struct registers registers = {.pc = pc};
         for (unsigned number = 0; number < arch->register_count; number++)
-            registers_set(&registers, number, STACK_ADDRESS + (number == arch->sp ? 0 : 8 * number));
+            registers_set(&registers, number,
+                          STACK_ADDRESS + (number == arch->sp ? 0 : 8 * number));
         const struct unwind_input input = {arch,
                                            &registers,
                                            stack.next,

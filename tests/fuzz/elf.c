@@ -36,8 +36,8 @@ static void visit_code(struct module *module, struct symbolizer *symbolizer)
     gelf_getehdr(module->names_elf, &header);
     const struct arch *arch = arch_for_machine(header.e_machine) ?: arch_host();
     struct unwinder *unwinder = unwinder_create(UNWIND_AUTO);
-    struct code_region region = {0, UINT64_MAX, 0, unwind_table_create(module->unwind_elf), module,
-                                 false};
+    struct code_region region = {0,      UINT64_MAX, 0, unwind_table_create(module->unwind_elf),
+                                 module, false};
     struct section section = {0};
     for (int seen = 0; seen < MOST_SECTIONS && section_next(module->names_elf, &section);) {
         for (uint64_t i = 0; i < PLACES_IN_SECTION && section_is_code(&section); i++) {

@@ -8,7 +8,8 @@
 typedef void jit_reader(struct jit_file *file, uint64_t size);
 typedef char *jit_namer(const struct jit_file *file, const struct jit_piece *piece);
 
-static int read_growing_file(const uint8_t *bytes, size_t size, jit_reader *read, jit_namer *name_of)
+static int read_growing_file(const uint8_t *bytes, size_t size, jit_reader *read,
+                             jit_namer *name_of)
 {
     scoped_fd int fd = file_holding(bytes, size / 2);
     struct jit_file file = {.fd = fd};

@@ -48,7 +48,8 @@ static void check_sums(const struct tree *tree)
 static void check_saving(const struct tree *tree)
 {
     g_autoptr(GBytes) saved = written(tree, format_named("pprof"), 0);
-    g_autoptr(Profile) loaded = read_bytes(g_bytes_get_data(saved, NULL), g_bytes_get_size(saved), 0);
+    g_autoptr(Profile) loaded =
+        read_bytes(g_bytes_get_data(saved, NULL), g_bytes_get_size(saved), 0);
     g_assert(loaded);
     g_autoptr(Tree) again = tree_create(loaded, &tree->view, NULL);
     g_autoptr(GBytes) before = written(tree, format_named("folded"), 0);
@@ -86,7 +87,7 @@ int fuzz_folded(const uint8_t *bytes, size_t size)
 int fuzz_pprof(const uint8_t *bytes, size_t size)
 {
     g_autoptr(GError) error = NULL;
-    g_autoptr(Profile) profile = pprof_read(bytes, size, &error);
+    g_autoptr(Profile) profile = pprof_read(bytes, size, NULL, &error);
     g_assert(!profile != !error);
     if (profile)
         check_profile(profile, size);

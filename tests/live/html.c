@@ -60,3 +60,11 @@ TEST(names_cannot_end_the_data_and_nothing_is_fetched)
                      run_ok("errbar report plain -f html | tr -cd '<'"));
     ck_assert_int_eq(run("errbar report plain -f html | grep -E 'src=|href=|url\\('").status, 1);
 }
+
+TEST(a_narrowed_page_holds_no_other_names)
+{
+    write_file("in", "kept;[truncated];work 7\nhidden_process;[truncated];hidden_function 7\n");
+    const char *page = run_ok("errbar report in --focus work -f html");
+    assert_contains(page, "\"process\":\"kept\"");
+    assert_lacks(page, "hidden_");
+}

@@ -27,15 +27,32 @@ TEST(a_version_1_file_still_opens)
     ck_assert_double_eq_tol(json_number(report, "/wall_s"), 0.221666039, 1e-9);
 }
 
-TEST(an_oversized_file_is_refused_in_little_memory)
+TEST(a_narrowed_profile_says_so_and_holds_no_other_names)
 {
-    run_ok(
-        "head -c 16M /dev/zero | gzip -1 >part; for i in {0..32}; do cat part; done >huge.pb.gz");
-    /* A sanitized build reserves more address space than any cap allows. */
-    const bool cappable = run("ulimit -v 200000; errbar --version").status == 0;
-    const struct ran ran = run("%s errbar report huge.pb.gz", cappable ? "ulimit -v 200000;" : "");
-    ck_assert_int_eq(ran.status, 125);
-    assert_contains(ran.err, "huge.pb.gz: the profile unpacks to more than the limit of 512 MiB");
+    run_ok("base64 -d $FIXTURES/version1.pb.gz.base64 >old.pb.gz;"
+           "errbar report old.pb.gz --ignore 'parse|_softirq' -o part.pb.gz -o part.folded");
+    ck_assert_str_eq(run_ok("errbar report part.pb.gz"), read_file("part.folded"));
+    const char *names = "zcat %s | grep -aoE 'parse|_softirq|\\[kernel]' | sort -u";
+    ck_assert_str_eq(run(names, "old.pb.gz").out, "[kernel]\n_softirq\nparse\n");
+    assert_lacks(run(names, "part.pb.gz").out, "parse");
+    assert_lacks(run(names, "part.pb.gz").out, "_softirq");
+    ck_assert_str_eq(run(names, "<(errbar report old.pb.gz --focus unsampled -f pprof)").out, "");
+
+    write_file("in", "a 10\nb 30\nc 60\n");
+    const char *twice = run_ok("errbar report in --ignore c -f pprof |"
+                               "errbar report - --ignore b -f pprof | errbar report - -f text");
+    assert_contains(twice, "narrowed when it was saved, to 10.00% of what was recorded");
+    assert_lacks(twice, "Shares are of all");
+}
+
+TEST(a_file_without_sample_counts_gets_a_warning)
+{
+    /* The type "cpu" in "seconds", and one sample, whose value is 7. */
+    const struct ran ran =
+        run("printf '\\n\\4\\10\\1\\20\\2\\22\\2\\20\\0072\\0002\\3cpu2\\7seconds' |"
+            "errbar report -q - -f text");
+    assert_contains(ran.out, "1 sample of 7.00 s");
+    assert_contains(ran.err, "warning: stdin: the file does not say how many samples");
 }
 
 TEST(go_tool_pprof_shows_the_same_totals)

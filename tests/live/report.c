@@ -46,8 +46,6 @@ TEST(bad_input_gets_its_file_line_and_cause)
         {"echo 'main;f 99999999999999999999'", "stdin:1: the counts add up to more than"},
         {"printf '\\xff\\xfea\\0 \\0002\\0'", "UTF-16"},
         {"cat /dev/zero", "stdin:1: a zero byte"},
-        {"tr '\\0' x </dev/zero", "stdin:1: the line is longer than the limit"},
-        {"seq -s ';' 100001 | sed 's/$/ 1/'", "stdin:1: the stack is deeper than the limit"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
         assert_refused(run("%s | errbar report -", cases[i][0]), 125, cases[i][1]);

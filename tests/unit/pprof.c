@@ -19,7 +19,7 @@ static struct profile *load(const char *path)
     g_autoptr(GBytes) bytes = file_bytes(path);
     g_autoptr(GError) error = NULL;
     struct profile *profile =
-        pprof_read(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), &error);
+        pprof_read(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), NULL, &error);
     ck_assert_msg(profile, "%s", error ? error->message : "");
     return profile;
 }
@@ -28,7 +28,7 @@ static struct profile *load(const char *path)
 static char *refusal(const void *bytes, size_t size)
 {
     g_autoptr(GError) error = NULL;
-    g_autoptr(Profile) profile = pprof_read(bytes, size, &error);
+    g_autoptr(Profile) profile = pprof_read(bytes, size, NULL, &error);
     ck_assert(!profile != !error);
     return format("%s", error ? error->message : "");
 }
@@ -228,7 +228,8 @@ TEST_LOOP(other_tools_get_no_more_samples_than_they_show, G_N_ELEMENTS(foreigner
     size_t size;
     const void *data = g_bytes_get_data(bytes, &size);
     ck_assert(pprof_recognize(data, size));
-    g_autoptr(Profile) profile = pprof_read(data, size, NULL);
+    bool uncounted = false;
+    g_autoptr(Profile) profile = pprof_read(data, size, &uncounted, NULL);
     struct tally total = {0};
     uint64_t live = 0;
     for (uint32_t i = 0; i < profile->samples.count; i++) {
@@ -239,6 +240,7 @@ TEST_LOOP(other_tools_get_no_more_samples_than_they_show, G_N_ELEMENTS(foreigner
     ck_assert_str_eq(format("%s '%s' %.0f %.0f %.0f", profile_mode_names[profile->mode],
                             profile->event, (double)total.hits, (double)total.weight, (double)live),
                      foreigners[_i].expected);
+    ck_assert(uncounted == (total.hits == G_N_ELEMENTS(foreigners[_i].rows)));
     ck_assert_double_ge(total.variance * (double)total.hits,
                         (double)total.weight * (double)total.weight);
 }

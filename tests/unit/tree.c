@@ -39,7 +39,7 @@ TEST(views_reshape_the_tree)
     ck_assert_str_eq(viewed(calls, (struct view){.no_inline = true}),
                      "main;a;b;a;c 10\nmain;a;c 20\nmain;d 5\nmain;d;c 65\n");
     ck_assert_str_eq(viewed(calls, (struct view){.invert = true}),
-                     "c;a;b;a;main 10\nc;a;main 20\nc;d;main 65\ne_[i];d;main 5\n");
+                     "c;a;b;a;main 10\nc;a;main 20\nc;d;main 65\ne;d;main 5\n");
     ck_assert_str_eq(viewed(calls, (struct view){.min_share = 0.15}),
                      "main;a 10\nmain;a;c 20\nmain;d 5\nmain;d;c 65\n");
     ck_assert_str_eq(viewed(calls, (struct view){.callees_of = "a"}), "a;b;a;c 10\na;c 20\n");
@@ -48,6 +48,16 @@ TEST(views_reshape_the_tree)
                      "c;a;b;a;main 10\nc;a;main 20\nc;d;main 65\n");
     ck_assert_str_eq(viewed("p;[unsampled] 1\np;f 1\np;g 98\n", (struct view){.min_share = 0.1}),
                      "p 1\np;[unsampled] 1\np;g 98\n");
+}
+
+TEST(a_function_that_is_both_inlined_and_called_is_one_root)
+{
+    const char *both = "main;a;f_[i];g 1\nmain;b;f;g 2\nmain;b;f 4\nmain;f_[i] 8\n";
+    ck_assert_str_eq(viewed(both, (struct view){.callers_of = "f"}),
+                     "f;a;main 1\nf;b;main 6\nf;main 8\n");
+    ck_assert_str_eq(viewed(both, (struct view){.callees_of = "f"}), "f 12\nf;g 3\n");
+    ck_assert_str_eq(viewed(both, (struct view){.invert = true}),
+                     "f;b;main 4\nf;main 8\ng;f;b;main 2\ng;f_[i];a;main 1\n");
 }
 
 TEST(focus_and_ignore_change_the_denominator_and_say_so)
