@@ -13,7 +13,7 @@ DEB_TREE := $(DEB_WORK)/debian/errbar
 
 deb: all
 	rm -rf $(DEB_WORK)
-	$(MAKE) install DESTDIR=$(DEB_TREE) PREFIX=/usr
+	$(MAKE) install DESTDIR=$(DEB_TREE) PREFIX=/usr ZSH_FOLDER=share/zsh/vendor-completions
 	install -d $(DEB_TREE)/DEBIAN
 	install -D -m 644 COPYING $(DEB_TREE)/usr/share/doc/errbar/copyright
 	gzip -9n $(DEB_TREE)/usr/share/man/*/*

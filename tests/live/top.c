@@ -1,9 +1,9 @@
 /* The live view, in a tmux server of the test's own. */
 #include "support/recording.h"
+#include "support/terminal.h"
 
 #include <signal.h>
 
-#define TMUX "tmux -u -S socket "
 #define LEAF "葉の仕事"
 
 static const char *loop_program(void)
@@ -11,38 +11,15 @@ static const char *loop_program(void)
     return fixture("loop", "gcc -O2 -fno-optimize-sibling-calls top/loop.c -o $OUT");
 }
 
-static void press(const char *keys)
-{
-    run_ok(TMUX "send-keys %s", keys);
-}
-
-static char *screen(void)
-{
-    return run_ok(TMUX "capture-pane -p");
-}
-
-static void see(const char *pattern)
-{
-    const struct ran ran = run("until " TMUX "capture-pane -p -S -200 | grep -E -- '%s'; do "
-                               "((SECONDS < 20)) || exit 1; sleep 0.03; done",
-                               pattern);
-    ck_assert_msg(ran.status == 0, "no '%s' in:\n%s", pattern, screen());
-}
-
 /* Types a command into an interactive shell, which notes the terminal's modes at each prompt. */
 static void type_in_shell(const char *command)
 {
-    need_program("tmux");
     need_sampling();
     g_setenv("TMPDIR", scratch(), true);
-    g_setenv("LC_ALL", "C.UTF-8", true);
     g_unsetenv("NO_COLOR");
     write_file("rc", "PS1='ready$ '; HISTFILE=; ulimit -c 0; stty -g >modes-before\n"
                      "PROMPT_COMMAND='echo status=$?; stty -g >modes'");
-    start(TMUX "-f /dev/null -D </dev/null >/dev/null");
-    wait_until("[ -S socket ]");
-    run_ok(TMUX "new-session -d -x 90 -y 20 'bash --rcfile rc'");
-    see("ready");
+    start_terminal("bash --rcfile rc");
     run_ok(TMUX "send-keys \"clear; %s\" Enter", command);
 }
 
