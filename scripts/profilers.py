@@ -43,6 +43,7 @@ PERF_AT_SWITCHES = Profiler("perf", [*PERF_RECORD, "-e", "context-switches", "-c
                                      "--call-graph", "dwarf", "--"])
 SAMPLY = Profiler("samply", ["samply", "record", "--save-only", "--unstable-presymbolicate",
                              "-o", "samply.json.gz", "--"])
+HEAPTRACK = Profiler("heaptrack", ["heaptrack", "-o", "heaptrack"])
 
 
 def errbar_at(path: str) -> Profiler:
@@ -50,8 +51,8 @@ def errbar_at(path: str) -> Profiler:
 
 
 def usable_peers() -> list[Profiler]:
-    peers = [peer for peer in (SAMPLY, PERF) if shutil.which(peer.name)]
-    for peer in (SAMPLY, PERF):
+    peers = [peer for peer in (SAMPLY, PERF, HEAPTRACK) if shutil.which(peer.name)]
+    for peer in (SAMPLY, PERF, HEAPTRACK):
         if peer not in peers:
             print(f"Leaving out {peer.name}: it is not on the PATH.", file=sys.stderr)
     if SAMPLY in peers and int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 1:
