@@ -7,8 +7,9 @@ enum { LOCK_DEPTH = 6 };
 
 enum trait {
     TRAIT_LOCK,
-    TRAIT_GLIBC_MUTEX,
-    TRAIT_EVENT_LOOP, /* it also runs the work, so only its event wait is idle */
+    TRAIT_MUTEX_CALL,
+    TRAIT_CONDITION_CALL, /* it takes the mutex again before it returns */
+    TRAIT_EVENT_LOOP,     /* it also runs the work, so only its event wait is idle */
     TRAIT_PARKING,
     TRAIT_IDLE_FOR_USER,
     TRAIT_COUNT,
@@ -21,7 +22,8 @@ static const char *const patterns[TRAIT_IDLE_FOR_USER] = {
                    "|^(take_gil|LWLockAcquire|g_mutex_lock|runtime\\.lock2$)"
                    "|::(lock_contended|read_contended|write_contended|lock(_\\w+)?_slow)$"
                    "|^absl::.*Mutex::Lock",
-    [TRAIT_GLIBC_MUTEX] = "^_*(GI_+)?pthread_(mutex_\\w*lock|cond_\\w*wait)",
+    [TRAIT_MUTEX_CALL] = "^_*(GI_+)?(pthread_mutex_\\w*lock|mtx_(timed)?lock)",
+    [TRAIT_CONDITION_CALL] = "^_*(GI_+)?pthread_cond_\\w*wait",
     [TRAIT_EVENT_LOOP] = "^(uv__io_poll|aeMain|ngx_process_events_and_timers)$",
     [TRAIT_PARKING] =
         "^(runtime\\.(stopm|findRunnable|sysmon|templateThread)|bioProcessBackgroundJobs"
@@ -102,7 +104,9 @@ static unsigned traits_of_stack(struct classifier *classifier, uint32_t stack)
     unsigned traits = 0;
     for (unsigned depth = 0; stack != NO_ID; stack = stacks[stack].caller, depth++)
         traits |= traits_of_location(classifier, stacks[stack].location) &
-                  (depth < LOCK_DEPTH ? ~0U : ~(1U << TRAIT_LOCK | 1U << TRAIT_GLIBC_MUTEX));
+                  (depth < LOCK_DEPTH
+                       ? ~0U
+                       : ~(1U << TRAIT_LOCK | 1U << TRAIT_MUTEX_CALL | 1U << TRAIT_CONDITION_CALL));
     return traits;
 }
 
@@ -167,8 +171,9 @@ struct verdict classify_wait(struct classifier *classifier, const struct wait_si
     const unsigned traits = traits_of_stack(classifier, placed.user_stack);
     const enum wait_call call = call_of(classifier, site, placed);
     struct verdict verdict = {.state = state_of(call, site, traits)};
-    verdict.on_glibc_mutex =
-        call == CALL_FUTEX && verdict.state == STATE_LOCK && traits & 1 << TRAIT_GLIBC_MUTEX;
+    verdict.on_glibc_mutex = call == CALL_FUTEX && verdict.state == STATE_LOCK &&
+                             (traits & 1 << TRAIT_MUTEX_CALL ||
+                              (traits & 1 << TRAIT_CONDITION_CALL && futex_takes_lock(site)));
     verdict.may_be_parked =
         verdict.state == STATE_COND || call == CALL_EVENT || call == CALL_CHILD_OR_SIGNAL;
     if ((traits & 1 << TRAIT_EVENT_LOOP && call == CALL_EVENT) ||

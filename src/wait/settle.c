@@ -12,6 +12,7 @@ enum { FEWEST_STAND_INS = 16, MOST_IDLE_STAND_INS = 256 };
 #define LEAST_WORK_NS (2 * NS_PER_MS)
 #define LEAST_WAIT 0.5
 #define WINDOW_END 0.05
+#define SHUTDOWN_NS (500 * NS_PER_MS)
 
 static struct task_names names_of(const struct timelines *timelines, const struct thread *thread)
 {
@@ -227,15 +228,17 @@ void settle_thread(struct timelines *timelines, struct thread *thread, uint64_t 
     }
 }
 
-/* A pool wakes its workers when the program ends, so a wait may stop a little short. */
+/* A pool wakes its workers as the program ends, so the wait of one that ended may stop sooner. */
 void settle_parked(struct timelines *timelines, uint64_t time_ns, bool ends_window)
 {
-    const uint64_t near_ns =
-        (uint64_t)(WINDOW_END * (double)(time_ns - timelines->window_start_ns));
+    const uint64_t window_ns = time_ns - timelines->window_start_ns;
+    const uint64_t near_ns = (uint64_t)(WINDOW_END * (double)window_ns);
+    const uint64_t shutdown_ns = MAX(near_ns, MIN(SHUTDOWN_NS, window_ns / 2));
     uint32_t kept = 0;
     for (uint32_t i = 0; i < timelines->maybe_parked.count; i++) {
         struct wait_sample sample = timelines->maybe_parked.rows[i];
-        sample.parked = sample.to_ns + near_ns >= time_ns;
+        const bool lives_on = ends_window && find_thread(timelines, sample.task.tid);
+        sample.parked = sample.to_ns + (lives_on ? near_ns : shutdown_ns) >= time_ns;
         if (sample.parked && !ends_window)
             timelines->maybe_parked.rows[kept++] = sample;
         else

@@ -1,0 +1,206 @@
+/* Timelines from made-up events, mutexes of this process, and the kinds of wait. */
+#include "support/test.h"
+
+#include "wait/classify.h"
+#include "wait/look.h"
+#include "wait/pace.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#define PERIOD (10 * NS_PER_MS)
+#define NO_SUCH_TASK INT_MAX
+
+TEST(instants_count_the_time_and_keep_no_step_with_it)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    struct pace pace;
+    pace_start(&pace, PERIOD, random);
+    uint64_t early = 0, late = 0;
+    for (int cycle = 0; cycle < 10000; cycle++) {
+        early += pace_advance(&pace, PERIOD / 4, PERIOD, random);
+        late += pace_advance(&pace, PERIOD / 4 * 3, PERIOD, random);
+    }
+    ck_assert_uint_eq(early + late, 10000);
+    ck_assert_double_eq_tol((double)early, 2500, 175);
+    ck_assert_uint_eq(pace_advance(&pace, 1000000 * PERIOD, PERIOD, random), 1000000);
+}
+
+/* One thread's timeline, and the hits that came of it. */
+static struct {
+    struct timelines *timelines;
+    struct target *target;
+    _Atomic uint64_t round_ns;
+    uint64_t time_ns;
+    double by_activity[ACTIVITY_COUNT], by_leaf[3]; /* leaf 0 stands for no stack */
+} bench;
+
+static void count_hits(void *context G_GNUC_UNUSED, struct wait_sample sample)
+{
+    bench.by_activity[sample.activity] += (double)sample.hits;
+    if (sample.activity == ACTIVITY_BLOCKED)
+        bench.by_leaf[sample.glimpse ? sample.glimpse->frames->address : 0] += (double)sample.hits;
+    wait_sample_clear(&sample);
+}
+
+static void happen(struct event event, uint64_t then_ns)
+{
+    event.pid = event.tid = NO_SUCH_TASK;
+    event.time_ns = bench.time_ns;
+    ck_assert(timelines_apply(bench.timelines, &event, true));
+    bench.time_ns += then_ns;
+}
+
+static void switch_to(enum switch_direction direction, uint64_t then_ns)
+{
+    happen((struct event){EVENT_SWITCH, .direction = direction}, then_ns);
+}
+
+static void begin(bool samples_switches)
+{
+    bench.target = target_create(NULL, NULL);
+    bench.timelines = timelines_create(&(struct timelines_setup){
+        MODE_WALL, PERIOD, .samples_switches = samples_switches, .target = bench.target,
+        .reader = count_hits, .round_ns = &bench.round_ns});
+    happen((struct event){.type = EVENT_FORK}, 0);
+}
+
+static void end_window(void)
+{
+    happen((struct event){EVENT_TICK, .tick.ends_window = true}, 0);
+}
+
+static void end(void)
+{
+    end_window();
+    timelines_destroy(bench.timelines);
+    target_destroy(bench.target);
+}
+
+TEST(switches_give_each_activity_its_time)
+{
+    begin(false);
+    for (int i = 0; i < 40000; i++) {
+        switch_to(SWITCH_IN, 5 * NS_PER_US);
+        switch_to(SWITCH_PREEMPTED, 25 * NS_PER_US);
+        switch_to(SWITCH_IN, 5 * NS_PER_US);
+        switch_to(SWITCH_BLOCKED, 50 * NS_PER_US);
+    }
+    end();
+    ck_assert_double_eq(bench.by_activity[ACTIVITY_RUNNING], 40);
+    ck_assert_double_eq(bench.by_activity[ACTIVITY_RUNNABLE], 100);
+    ck_assert_double_eq(bench.by_leaf[0], 200);
+}
+
+TEST(a_wait_is_cut_at_the_edge_of_each_window)
+{
+    begin(false);
+    switch_to(SWITCH_IN, 0);
+    switch_to(SWITCH_BLOCKED, 0);
+    for (int window = 1; window <= 3; window++) {
+        bench.time_ns += NS_PER_S;
+        end_window();
+        ck_assert_double_eq(bench.by_activity[ACTIVITY_BLOCKED], 100 * window);
+    }
+    end();
+}
+
+/* Only every 31st wait has a stack. The rare waits are nine times as long. */
+TEST(waits_that_stand_in_for_others_weigh_by_their_length)
+{
+    begin(true);
+    for (unsigned i = 0; i < 310000; i++) {
+        const struct frame leaf = {.address = i % 10 ? 1 : 2};
+        switch_to(SWITCH_IN, NS_PER_US);
+        if (i % 31 == 0)
+            timelines_add_sample(bench.timelines,
+                                 &(struct event){.tid = NO_SUCH_TASK,
+                                                 .time_ns = bench.time_ns,
+                                                 .sample.cause = SAMPLE_AT_SOME_SWITCHES},
+                                 &(struct unwind_result){&leaf, 1, UNWIND_ROOT});
+        switch_to(SWITCH_BLOCKED, (i % 10 ? 50 : 450) * NS_PER_US);
+        if (i % 3100 == 3099)
+            happen((struct event){.type = EVENT_TICK}, 0);
+    }
+    end();
+    ck_assert_double_eq(bench.by_activity[ACTIVITY_BLOCKED], 2790);
+    ck_assert_double_eq_tol(bench.by_leaf[1], 1395, 100);
+    ck_assert_double_eq_tol(bench.by_leaf[2], 1395, 100);
+}
+
+static pid_t owner_of(const void *futex)
+{
+    const struct wait_site site = {.arch = arch_host(),
+                                   .arguments = {(uintptr_t)futex, FUTEX_WAIT_PRIVATE, 2}};
+    return mutex_owner(gettid(), &site);
+}
+
+TEST_LOOP(each_kind_of_mutex_gives_its_owner, 6)
+{
+    pthread_mutexattr_t kind;
+    pthread_mutexattr_init(&kind);
+    pthread_mutexattr_settype(&kind, _i == 1   ? PTHREAD_MUTEX_RECURSIVE
+                                     : _i == 2 ? PTHREAD_MUTEX_ERRORCHECK
+                                               : PTHREAD_MUTEX_NORMAL);
+    pthread_mutexattr_setrobust(&kind, _i == 3);
+    pthread_mutexattr_setprotocol(&kind, _i == 4 ? PTHREAD_PRIO_INHERIT : PTHREAD_PRIO_NONE);
+    pthread_mutexattr_setpshared(&kind, _i == 5);
+    pthread_mutex_t mutex;
+    ck_assert_int_eq(pthread_mutex_init(&mutex, &kind), 0);
+    ck_assert_int_eq(owner_of(&mutex), 0);
+    pthread_mutex_lock(&mutex);
+    ck_assert_int_eq(owner_of(&mutex), gettid());
+    pthread_mutex_unlock(&mutex);
+}
+
+TEST(other_memory_has_no_owner)
+{
+    const uint32_t tid = (uint32_t)gettid();
+    ck_assert_int_eq(owner_of((uint32_t[]){7, 0, tid, 0, 0}), -1);
+    ck_assert_int_eq(owner_of((uint32_t[]){2, 5, tid, 0, 0}), -1);
+    ck_assert_int_eq(owner_of((uint32_t[]){2, 0, tid, 0x5000, 0x5000}), -1);
+    ck_assert_int_eq(owner_of(NULL), -1);
+}
+
+static const struct {
+    const char *stack;
+    enum wait_call call;
+    uint32_t futex_value;
+    enum thread_state state;
+    bool on_glibc_mutex;
+} waits[] = {
+    {"main;pthread_mutex_lock;__lll_lock_wait", CALL_FUTEX, 2, STATE_LOCK, true},
+    {"main;home_made_lock", CALL_FUTEX, 2, STATE_LOCK, false},
+    {"main;pthread_rwlock_wrlock", CALL_FUTEX, 3, STATE_LOCK, false},
+    {"main;take_gil;pthread_cond_timedwait", CALL_FUTEX, 0, STATE_LOCK, false},
+    {"main;pthread_cond_wait", CALL_FUTEX, 0, STATE_COND, false},
+    {"main;epoll_wait", CALL_EVENT, 0, STATE_NET, false},
+    {"aeMain;epoll_wait", CALL_EVENT, 0, STATE_IDLE, false},
+    {"aeMain;fsync", CALL_IO, 0, STATE_IO, false},
+    {"bioProcessBackgroundJobs;pthread_cond_wait", CALL_FUTEX, 0, STATE_IDLE, false},
+    {"bioProcessBackgroundJobs;pthread_mutex_lock", CALL_FUTEX, 2, STATE_LOCK, true},
+    {"named_by_user;recv", CALL_NET, 0, STATE_IDLE, false},
+    {"main;poll", CALL_POLL, 0, STATE_NET, false},
+    {"main;waitpid", CALL_CHILD_OR_SIGNAL, 0, STATE_OTHER, false},
+};
+
+TEST_LOOP(a_wait_is_told_by_its_call_and_its_callers, G_N_ELEMENTS(waits))
+{
+    g_autoptr(Profile) profile = profile_create(MODE_WALL);
+    g_auto(GStrv) names = g_strsplit(waits[_i].stack, ";", -1);
+    uint32_t stack = NO_ID;
+    for (char **name = names; *name; name++) {
+        const uint32_t function =
+            profile_function(profile, &(struct profile_function){*name, "", NO_ID, CODE_NATIVE});
+        stack = profile_stack(profile, stack, profile_named_location(profile, function));
+    }
+    g_autoptr(GRegex) idle_in = g_regex_new("by_user", 0, 0, NULL);
+    struct classifier *classifier = classifier_create(profile, idle_in);
+    const struct wait_site site = {waits[_i].call, .has_arguments = true,
+                                   .arguments = {1, FUTEX_WAIT_PRIVATE, waits[_i].futex_value}};
+    const struct verdict verdict = classify_wait(classifier, &site, (struct placed){stack, stack});
+    ck_assert_str_eq(thread_state_names[verdict.state], thread_state_names[waits[_i].state]);
+    ck_assert_int_eq(verdict.on_glibc_mutex, waits[_i].on_glibc_mutex);
+    classifier_destroy(classifier);
+}
