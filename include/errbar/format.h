@@ -70,6 +70,9 @@ struct remark {
 /* An array of struct remark, in the order of their topics. g_array_unref frees the texts too. */
 GArray *describe_tree(const struct tree *tree);
 
+/* Writes what the shares are of, a sentence a line, if that is not all that was recorded. */
+void write_narrowing(const struct tree *tree, const char *indent, FILE *file);
+
 /* All the runs as one: counts and times add up, and a setting is kept if they all share it.
  * Whatever one of them cannot tell is UNKNOWN. */
 struct profile_run combine_runs(const struct profile *profile);

@@ -97,6 +97,9 @@ void tree_destroy(struct tree *tree);
 typedef struct tree Tree;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Tree, tree_destroy)
 
+/* Whether samples were dropped, by the view or before the profile was saved. */
+bool tree_is_narrowed(const struct tree *tree);
+
 /* Fails, suggesting similar names, unless some row has this bare name. */
 bool tree_require_function(const struct tree *tree, const char *name, GError **error);
 

@@ -41,6 +41,8 @@ uint64_t parse_size(const struct argp_state *state, const char *option, const ch
 /* The index of `text` among `choices`. */
 size_t parse_choice(const struct argp_state *state, const char *option, const char *text,
                     const char *const *choices, size_t count);
+/* Cuts off, in place, a suffix such as _[k] that was copied from a report with the name. */
+char *parse_function_name(char *text);
 /* A repeated option adds an alternative. Free the result with clear_regex. */
 void add_regex(const struct argp_state *state, const char *option, const char *text,
                const GRegex **regex);

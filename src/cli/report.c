@@ -32,7 +32,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         report->samples = parse_count(state, "--samples", text, 1, UINT64_C(1) << 53);
         return 0;
     case OPTION_SOURCE:
-        report->output.source = text;
+        report->output.source = parse_function_name(text);
         report->output.view.lines = true;
         return 0;
     case ARGP_KEY_ARGS:

@@ -75,7 +75,7 @@ static void append_share(GString *text, const struct tree *tree, const char *nam
 static void draw_remarks(const struct live_table *table)
 {
     const struct tree *tree = table->tree;
-    const bool narrowed = tree->total.weight != tree->before_narrowing.weight;
+    const bool narrowed = tree_is_narrowed(tree);
     put_remarks(LINE_HEADLINE, table->remarks, narrowed ? REMARK_SCOPE : REMARK_HEADLINE,
                 narrowed ? REMARK_SCOPE : REMARK_HEADLINE);
     put_remarks(LINE_CLOCKS, table->remarks, REMARK_CLOCKS, REMARK_CLOCKS);

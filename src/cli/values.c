@@ -99,3 +99,10 @@ void add_regex(const struct argp_state *state, const char *option, const char *t
     if (!*regex)
         usage_error(state, "%s takes a regular expression: %s", option, error->message);
 }
+
+char *parse_function_name(char *text)
+{
+    if (g_regex_match_simple("._\\[[kij]\\]$", text, G_REGEX_RAW, 0))
+        text[strlen(text) - strlen("_[k]")] = '\0';
+    return text;
+}

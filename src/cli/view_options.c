@@ -91,10 +91,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         view->min_share = parse_share(state, "--min-share", text);
         return 0;
     case OPTION_CALLERS:
-        view->callers_of = text;
+        view->callers_of = parse_function_name(text);
         return 0;
     case OPTION_CALLEES:
-        view->callees_of = text;
+        view->callees_of = parse_function_name(text);
         return 0;
     case ARGP_KEY_END:
         check_view(state, view);

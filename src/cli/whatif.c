@@ -28,10 +28,7 @@ static struct whatif_target parse_target(const struct argp_state *state, char *t
     if (!(factor >= LEAST_FACTOR) || equals == text || (*end && g_ascii_strcasecmp(end, "x") != 0))
         usage_error(state, "expected NAME=5x or NAME=inf, with a factor above 0, not '%s'", text);
     *equals = '\0';
-    /* The name may have been copied from folded stacks. */
-    if (g_regex_match_simple("._\\[[kij]\\]$", text, G_REGEX_RAW, 0))
-        equals[-4] = '\0';
-    return (struct whatif_target){.name = text, .factor = factor};
+    return (struct whatif_target){.name = parse_function_name(text), .factor = factor};
 }
 
 static error_t parse_option(int key, char *text, struct argp_state *state)

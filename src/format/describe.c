@@ -175,3 +175,13 @@ GArray *describe_tree(const struct tree *tree)
     describe_gaps(remarks, tree, &run);
     return remarks;
 }
+
+void write_narrowing(const struct tree *tree, const char *indent, FILE *file)
+{
+    g_autoptr(GArray) remarks = tree_is_narrowed(tree) ? describe_tree(tree) : NULL;
+    for (guint i = 0; remarks && i < remarks->len; i++) {
+        const struct remark *said = &g_array_index(remarks, struct remark, i);
+        if (said->topic == REMARK_SCOPE)
+            fprintf(file, "%s%s\n", indent, said->text);
+    }
+}

@@ -69,6 +69,8 @@ bool diff_json_write(FILE *file, const void *result, GError **error G_GNUC_UNUSE
     json_object *root = answer_create();
     put_text(root, "mode", profile_mode_names[diff->trees[BEFORE]->profile->mode]);
     put_text(root, "unit", unit_name(diff));
+    put_flag(root, "narrowed",
+             tree_is_narrowed(diff->trees[BEFORE]) || tree_is_narrowed(diff->trees[AFTER]));
     put_flag(root, "changed", diff_found_change(diff));
     put_flag(root, "between_runs", diff->between_runs);
     put_number(root, "run_noise", diff->between_runs ? diff->run_noise : NAN);

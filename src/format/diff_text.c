@@ -73,10 +73,12 @@ static void print_reading(FILE *file, const struct clocks_change *clocks)
 static void print_whole(FILE *file, const struct diff *diff)
 {
     const struct profile *profile = diff->trees[BEFORE]->profile;
-    for (enum side side = BEFORE; side < SIDES; side++)
+    for (enum side side = BEFORE; side < SIDES; side++) {
         fprintf(file, "%s %s run%s, %s samples\n",
                 side == BEFORE ? "Before:" : "After: ", spell_count(diff->runs[side]).text,
                 diff->runs[side] == 1 ? "" : "s", spell_count(diff->trees[side]->total.hits).text);
+        write_narrowing(diff->trees[side], "        ", file);
+    }
     fputc('\n', file);
     print_heading(file, diff->options.ops[BEFORE] > 0 ? "per operation" : "per run");
     print_amounts(file, diff, diff->amount);

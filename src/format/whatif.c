@@ -20,13 +20,13 @@ static void print_speedup(FILE *file, const char *label, const struct speedup *s
             spell_factor(speedup->lo).text, spell_factor(speedup->hi).text);
 }
 
-static void print_target(FILE *file, const struct whatif_target *target)
+static void print_target(FILE *file, const struct whatif_target *target, const char *whole)
 {
     const struct estimate *share = &target->cumulative;
     g_autofree char *name = text_clean(target->name);
-    fprintf(file, "%s: %s of the profile (95%% interval %s to %s)%s, ", name,
-            spell_share(share->share).text, spell_share(share->lo).text,
-            spell_share(share->hi).text, share->samples < NOISE_HITS ? ", which is noise" : "");
+    fprintf(file, "%s: %s of %s (95%% interval %s to %s)%s, ", name, spell_share(share->share).text,
+            whole, spell_share(share->lo).text, spell_share(share->hi).text,
+            share->samples < NOISE_HITS ? ", which is noise" : "");
     if (isinf(target->factor))
         fputs("removed\n", file);
     else
@@ -59,11 +59,13 @@ bool whatif_text_write(FILE *file, const void *result, GError **error G_GNUC_UNU
 {
     const struct whatif *whatif = result;
     const struct profile *profile = whatif->tree->profile;
+    const bool narrowed = tree_is_narrowed(whatif->tree);
+    write_narrowing(whatif->tree, "", file);
     for (size_t i = 0; i < whatif->target_count; i++)
-        print_target(file, &whatif->targets[i]);
+        print_target(file, &whatif->targets[i], narrowed ? "that part" : "the profile");
     fputc('\n', file);
     print_speedup(file, "Speedup:", &whatif->speedup);
-    fprintf(file, " in %s\n", quantity_name(profile));
+    fprintf(file, " in %s%s\n", narrowed ? "that part's " : "", quantity_name(profile));
     print_speedup(file, "Ceiling:", &whatif->ceiling);
     fprintf(file, ", with %s gone entirely\n", whatif->target_count > 1 ? "these" : "it");
 
@@ -101,6 +103,7 @@ bool whatif_json_write(FILE *file, const void *result, GError **error G_GNUC_UNU
     const struct whatif *whatif = result;
     json_object *root = answer_create();
     put_text(root, "mode", profile_mode_names[whatif->tree->profile->mode]);
+    put_flag(root, "narrowed", tree_is_narrowed(whatif->tree));
     put_speedup(root, &whatif->speedup);
     put_number(root, "ceiling", whatif->ceiling.value);
     put_number(root, "ceiling_lo", whatif->ceiling.lo);

@@ -89,7 +89,7 @@ static void add_figures(json_object *figures, const struct tree *tree)
 /* What changes how the graph must be read is always in sight, and the rest is a click away. */
 static void add_remarks(json_object *data, const struct tree *tree)
 {
-    const bool narrowed = tree->total.weight < tree->before_narrowing.weight;
+    const bool narrowed = tree_is_narrowed(tree);
     json_object *in_sight = put_array(data, "remarks"), *notes = put_array(data, "notes");
     g_autoptr(GArray) remarks = describe_tree(tree);
     for (guint i = 0; i < remarks->len; i++) {

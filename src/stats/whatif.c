@@ -145,7 +145,7 @@ bool whatif_compute(struct whatif *result, const struct tree *tree, struct whati
     result->ceiling = amdahl(at_best, G_N_ELEMENTS(at_best), total, result->unsampled);
 
     const double cores = result->busy_cores =
-        total->weight == tree->before_narrowing.weight ? busy_cores(tree->profile) : 0;
+        tree_is_narrowed(tree) ? 0 : busy_cores(tree->profile);
     if (cores > 0)
         result->elapsed = (struct speedup){elapsed_speedup(result->speedup.value, cores),
                                            elapsed_speedup(result->speedup.lo, cores),

@@ -71,6 +71,14 @@ void tree_destroy(struct tree *tree)
     g_free(tree);
 }
 
+bool tree_is_narrowed(const struct tree *tree)
+{
+    bool narrowed = tree->total.weight < tree->before_narrowing.weight;
+    for (uint32_t i = 0; i < tree->profile->runs.count; i++)
+        narrowed |= tree->profile->runs.rows[i].left_out > 0;
+    return narrowed;
+}
+
 /* Whether two edits at most, of one character each, make the name. Two swapped letters take both,
  * and only the shortest texts get fewer. */
 static bool is_typo_of(const char *text, const char *name)

@@ -25,6 +25,12 @@ TEST(inputs_merge_whatever_their_format_and_endings_pick_the_output)
     assert_contains(run_ok("errbar report in -f tree -o any.name && cat any.name"), "its callees");
 }
 
+TEST(a_name_may_be_copied_with_its_suffix)
+{
+    write_file("in", "main;read_[k] 3\nmain 1\n");
+    ck_assert_str_eq(run_ok("errbar report in --callers 'read_[k]'"), "read_[k];main 3\n");
+}
+
 TEST(weights_are_announced_and_samples_can_be_given)
 {
     write_file("in", "a 75000001\nb 25000002\n");

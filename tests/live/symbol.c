@@ -48,3 +48,15 @@ TEST_LOOP(node_functions_have_names, 2)
     assert_share(profile_runtime(format("node %s hot.js", flag)), "hot [^;]*hot.js[^;]*_\\[j\\]",
                  0.2);
 }
+
+TEST(a_stripped_program_gets_its_names_and_source_later)
+{
+    need_sampling();
+    const char *program = fixture("app", "gcc -O2 -g -DNAME=alpha -DPAD=8 record/plugin.c -o $OUT");
+    run_ok("mkdir debug; objcopy --only-keep-debug %s debug/any; strip %s -o app; "
+           "errbar -o p.pb.gz -- ./app 80; rm app",
+           program, program);
+    assert_lacks(run_ok("errbar report p.pb.gz"), "alpha");
+    assert_share(run_ok("errbar report p.pb.gz --symbols debug"), ";main;alpha", 0.7);
+    assert_contains(run_ok("errbar report p.pb.gz --symbols debug --source alpha"), "burn(ms);");
+}

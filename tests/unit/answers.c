@@ -247,6 +247,19 @@ TEST(counts_taken_for_samples_are_said_to_be)
     assert_contains(ran.err, "the bounds are too tight: give --samples N");
 }
 
+TEST(an_answer_about_a_part_says_so)
+{
+    write_file("in", "a;f 100\na 100\nb 800\n");
+    run_ok("errbar report in --focus a -o part.pb.gz");
+    const char *viewed = run_ok("errbar whatif in --focus a f=2x");
+    assert_contains(viewed, "which are 20.00% of the profile");
+    assert_contains(viewed, "f: 50.00% of that part");
+    assert_contains(run_ok("errbar whatif part.pb.gz f=2x"), "when it was saved, to 20.00%");
+    assert_contains(run_ok("errbar diff part.pb.gz in"), "when it was saved, to 20.00%");
+    assert_contains(run_ok("errbar diff part.pb.gz in -f json"), "\"narrowed\":true");
+    assert_contains(run_ok("errbar whatif in f=2x -f json"), "\"narrowed\":false");
+}
+
 TEST(diff_refuses_what_it_cannot_compare)
 {
     write_file("cpu", "a 10\n");
