@@ -39,6 +39,10 @@ char **preload_environment(int segment, uint64_t token, GError **error)
     g_autofree char *preload = g_strjoin(":", library, g_getenv("LD_PRELOAD"), NULL);
     g_autofree char *ring = g_strdup_printf("%d:%" PRIu64, segment, token);
     char **environment = g_environ_setenv(g_get_environ(), "LD_PRELOAD", preload, true);
+    /* AddressSanitizer would end the program for not coming first, though every call reaches it. */
+    g_autofree char *asan =
+        g_strjoin(":", "verify_asan_link_order=0", g_getenv("ASAN_OPTIONS"), NULL);
+    environment = g_environ_setenv(environment, "ASAN_OPTIONS", asan, true);
     return g_environ_setenv(environment, ALLOC_VARIABLE, ring, true);
 }
 

@@ -79,9 +79,9 @@ static void describe_headline(GArray *remarks, const struct tree *tree,
         calls += tree->calls_of_node[root];
     const struct byte_range bytes = estimate_bytes(profile, &tree->total);
     remark(remarks, REMARK_HEADLINE, NOTE_INFO,
-           "In view: %s (95%% interval %s to %s) in about %s calls.",
+           "In view: %s (95%% interval %s to %s) in about %s call%s.",
            spell_weight(profile, tree->total.weight).text, spell_weight(profile, bytes.lo).text,
-           spell_weight(profile, bytes.hi).text, spell_count(calls).text);
+           spell_weight(profile, bytes.hi).text, spell_count(calls).text, calls == 1 ? "" : "s");
 }
 
 static void add_condition(GPtrArray *conditions, const char *words, const char *subject)

@@ -78,7 +78,7 @@ __attribute__((always_inline)) static inline uintptr_t save_registers(uint64_t *
 }
 
 struct stack_span {
-    char *start;
+    void *start;
     size_t size;
     bool readable, reaches_top;
 };
@@ -88,28 +88,31 @@ struct stack_span {
 static struct stack_span span_from(uintptr_t sp)
 {
     if (main_stack_top - sp <= ALLOC_MAX_STACK)
-        return (struct stack_span){(char *)sp, main_stack_top - sp, true, true};
+        return (struct stack_span){(void *)sp, main_stack_top - sp, true, true};
     const size_t to_descriptor = (uintptr_t)pthread_self() - sp;
     const size_t to_storage = (uintptr_t)&countdown - sp;
     const size_t to_top = to_descriptor < to_storage ? to_descriptor : to_storage;
     const bool reaches_top = to_top <= ALLOC_MAX_STACK;
-    return (struct stack_span){(char *)sp, reaches_top ? to_top : BLIND_COPY, false, reaches_top};
+    return (struct stack_span){(void *)sp, reaches_top ? to_top : BLIND_COPY, false, reaches_top};
 }
 
-/* The kernel's copy stops at an unreadable page, where ours would crash. */
-static size_t copy_stack(uint8_t *to, const struct stack_span *span)
+/* The kernel's copy stops at an unreadable page, where ours would crash. Neither goes through the
+ * usual function, which a sanitizer in the program replaces with one that forbids this. */
+static size_t copy_stack(void *to, const struct stack_span *span)
 {
     size_t size = span->size;
     if (!span->readable) {
-        const ssize_t copied = process_vm_readv(gettid(), &(struct iovec){to, size}, 1,
-                                                &(struct iovec){span->start, size}, 1, 0);
+        const long copied = syscall(SYS_process_vm_readv, (long)gettid(), &(struct iovec){to, size},
+                                    1L, &(struct iovec){span->start, size}, 1L, 0L);
         if (copied > 0)
             return (size_t)copied;
         const size_t rest_of_page = SMALLEST_PAGE - (uintptr_t)span->start % SMALLEST_PAGE;
         size = size < rest_of_page ? size : rest_of_page;
     }
-    memcpy(to, span->start, size);
-    return size;
+    const size_t words = size / sizeof(uint64_t);
+    for (size_t i = 0; i < words; i++)
+        ((uint64_t *)to)[i] = ((const volatile uint64_t *)span->start)[i];
+    return words * sizeof(uint64_t);
 }
 
 /* Returns the block's serial, or 0 if there was no room. */

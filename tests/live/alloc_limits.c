@@ -80,6 +80,16 @@ TEST(taking_the_address_of_malloc_is_not_defining_it)
     ck_assert_int_eq(folded_count(ran.out, ";main;malloc$"), 1 << 20);
 }
 
+TEST(a_program_with_address_sanitizer_still_runs)
+{
+    need_sampling();
+    const struct ran ran =
+        run("ASAN_OPTIONS=detect_leaks=0 errbar -q -m alloc --alloc-interval 1K %s",
+            other_built("sanitized", "gcc -fsanitize=address"));
+    ck_assert_int_eq(ran.status, 0);
+    ck_assert_int_eq(folded_count(ran.out, ";main;malloc$"), 1 << 20);
+}
+
 TEST(the_library_needs_libc_alone_and_is_found_under_the_prefix)
 {
     need_sampling();
