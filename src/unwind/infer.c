@@ -211,8 +211,20 @@ static bool step_by_register(struct walk *walk, unsigned number)
 
 bool in_linking_jit(const struct walk *walk)
 {
-    return walk->caller && walk->region->generated &&
-           walk->region->module == walk->unwinder->linking_jit;
+    enum { CONVINCING = 8 };
+    const struct unwinder *unwinder = walk->unwinder;
+    return walk->caller && walk->region->generated && walk->region->module == unwinder->jit &&
+           unwinder->jit_links >= CONVINCING;
+}
+
+/* Java links its compiled frames only on request. Its stubs link theirs in any case. */
+static void note_link(struct walk *walk, bool linked)
+{
+    struct unwinder *unwinder = walk->unwinder;
+    if (!linked || unwinder->jit != walk->region->module)
+        unwinder->jit_links = 0;
+    unwinder->jit = walk->region->module;
+    unwinder->jit_links += linked;
 }
 
 static bool step_by_checked_offsets(struct walk *walk, struct rule rule)
@@ -220,8 +232,9 @@ static bool step_by_checked_offsets(struct walk *walk, struct rule rule)
     if (rule.kind == RULE_FP)
         return step_checked(walk, rule);
     bool linked = rule.fp_offset && frame_is_linked(walk, rule, rule.fp_offset);
-    if (linked && walk->caller && walk->region->generated)
-        walk->unwinder->linking_jit = walk->region->module;
+    if (walk->caller && walk->region->generated && rule.fp_offset && rule.source == SOURCE_CODE &&
+        walk->sp_unsure_at != walk->count)
+        note_link(walk, linked);
     /* Native x86 code that calls into a JIT gets its sp back, whatever happens inside. */
     bool sp_sure =
         walk->sp_unsure_at != walk->count || (rule.source == SOURCE_CFI && !walk->arch->link);

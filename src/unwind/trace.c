@@ -51,8 +51,8 @@ static struct rule exit_rule(struct code *code, struct path *path, enum rule_sou
     bool fp_kept = value_same(fp, (struct value){SUM, arch->fp, 0});
 
     /* The path may have run past a call that never returns, into the next function. That looks
-     * like a call from an empty frame. */
-    if (value_same(sp, path->sp_at_call) && !surely_returns(code, path->callee))
+     * like a call from an empty frame. JITs do make those, and keep their functions apart. */
+    if (code->table && value_same(sp, path->sp_at_call) && !surely_returns(code, path->callee))
         return rule_of_kind(RULE_NONE);
     if (!arch->link &&
         (value_same(fp, (struct value){LOADED, arch->fp, 0}) || (fp_kept && path->sp_from_fp))) {
