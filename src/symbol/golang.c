@@ -5,6 +5,17 @@ static const uint32_t magic_1_18 = 0xfffffff0, magic_1_20 = 0xfffffff1;
 
 enum header_word { COUNT, FILES, TEXT, NAMES, UNITS, FILE_NAMES, PC_DATA, FUNCTIONS, WORDS };
 
+/* Since Go 1.26 only the moduledata has it. With cgo, C's start-up code comes first in .text. */
+static uint64_t text_start(Elf *elf, uint32_t pointer_size)
+{
+    enum { WORDS_BEFORE_TEXT = 22 };
+    struct section section = section_named(elf, ".go.module");
+    struct cursor module = section_bytes(&section);
+    cursor_take(&module, (uint64_t)WORDS_BEFORE_TEXT * pointer_size);
+    const uint64_t text = pointer_size == 4 ? cursor_u32(&module) : cursor_u64(&module);
+    return text ? text : section_named(elf, ".text").header.sh_addr;
+}
+
 struct go_table go_table_of(Elf *elf)
 {
     struct section section = section_named(elf, ".gopclntab");
@@ -21,7 +32,7 @@ struct go_table go_table_of(Elf *elf)
     return (struct go_table){
         .names = bytes_from(whole, words[NAMES]),
         .functions = bytes_from(whole, words[FUNCTIONS]),
-        .text = words[TEXT] ? words[TEXT] : section_named(elf, ".text").header.sh_addr,
+        .text = words[TEXT] ? words[TEXT] : text_start(elf, pointer_size),
         .count = (uint32_t)words[COUNT],
     };
 }
