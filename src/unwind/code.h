@@ -35,3 +35,6 @@ bool trace_from_entry(struct code *code, uint64_t entry, uint64_t address);
 bool trace_ends_thread(struct code *code, uint64_t address);
 /* Follows a function from its prologue, for the answer to ASK_FP_FROM_SP. */
 struct rule trace_frame_size(struct code *code, uint64_t prologue, uint64_t address);
+
+/* The rule for an address in a Go program on x86, given that of its CFI or RULE_NONE. */
+struct rule go_rule(struct code *code, uint64_t address, bool caller, struct rule described);

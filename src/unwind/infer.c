@@ -144,14 +144,17 @@ static bool step_in_go(struct walk *walk, struct rule rule)
     uint64_t fp = registers->values[walk->arch->fp],
              distance = fp - registers->values[walk->arch->sp];
     bool sized = rule.kind == RULE_SP;
+    /* While it calls duffzero or duffcopy, a function points the frame pointer under its frame. */
+    if (sized && distance + linked.cfa_offset == 0) {
+        rule.fp_offset = linked.fp_offset;
+        return step_checked(walk, rule);
+    }
     if (fp && (sized ? rule.cfa_offset > linked.cfa_offset : distance < SMALL_FRAME))
         return step_checked(walk, linked);
     if (!sized && distance < LARGEST_FRAME)
         return step_by_frame_pointer(walk, false);
-    if (sized && rule.cfa_offset <= linked.cfa_offset && step_checked(walk, rule))
-        return true;
-    /* What is left starts a system stack. */
-    return walk_stop(walk, walk->end == UNWIND_NO_RULE ? UNWIND_ROOT : walk->end);
+    /* What is left starts a system stack. The words above it are left over from earlier calls. */
+    return walk_stop(walk, UNWIND_ROOT);
 }
 
 /* OpenSSL's SHA-2 keeps the frame's address under sp, and a second copy in the frame. If just one

@@ -30,24 +30,6 @@ static struct rule planted(struct rule rule)
     return rule;
 }
 
-/* Go's runtime moves to a system stack in functions of little or no frame. Since Go 1.21 they link
- * a frame on the stack that they leave. */
-static struct rule rule_in_go(struct code *code, uint64_t address, bool caller,
-                              struct rule described)
-{
-    struct rule linked = rule_of_linked_frame(code->arch);
-    if (described.kind == RULE_SP && (!caller || described.cfa_offset > linked.cfa_offset))
-        return described;
-    struct rule rule = trace_to_exit(code, address, caller);
-    if (rule.kind == RULE_ELSEWHERE && rule.fp_offset && caller)
-        return linked;
-    if (described.kind == RULE_SP && rule.kind != RULE_ELSEWHERE && rule.kind != RULE_WOULD_BLOCK)
-        return described;
-    if (rule.kind != RULE_FP && rule.source != SOURCE_JUMP)
-        rule.source = SOURCE_GO;
-    return rule;
-}
-
 static struct rule rule_without_cfi(struct code *code, uint64_t address, bool caller)
 {
     struct rule rule = code_sigreturn_rule(code, address);
@@ -56,7 +38,7 @@ static struct rule rule_without_cfi(struct code *code, uint64_t address, bool ca
     /* Whoever makes a fiber or a goroutine puts an address under its first frame. */
     if (caller && !code_follows_call(code, address))
         return planted(rule_of_kind(RULE_ROOT));
-    rule = code->table->is_go && !code->arch->link ? rule_in_go(code, address, caller, rule)
+    rule = code->table->is_go && !code->arch->link ? go_rule(code, address, caller, rule)
                                                    : trace_to_exit(code, address, caller);
     if (rule.kind <= RULE_FP && rule.source != SOURCE_JUMP)
         return rule;
@@ -107,8 +89,7 @@ static struct rule rule_for(struct unwind_table *table, struct code *code, uint6
     bool unlikely = rule_is_empty_frame(table->arch, found.rule) || found.span.end == address;
     if (caller && (unlikely || table->is_go) && !code_follows_call(code, address))
         return rule_for_planted(table, code, address, found);
-    return found.rule.source == SOURCE_GO ? rule_in_go(code, address, caller, found.rule)
-                                          : found.rule;
+    return found.rule.source == SOURCE_GO ? go_rule(code, address, caller, found.rule) : found.rule;
 }
 
 /* Goes back through the rows to the prologue, the last place where the CFA counts from sp. The

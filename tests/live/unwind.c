@@ -73,6 +73,8 @@ TEST_LOOP(threads_handlers_and_the_vdso_reach_a_root, G_N_ELEMENTS(libcs))
     assert_callers(profile("", program, "thread"),
                    "^chain;(?!\\[truncated\\])(?:[^;]+;){2}thread;outer;");
     assert_callers(profile("", program, "signal"), WHOLE "main;(?:[^;]+;){2,}handler;outer;");
+    assert_callers(profile("", program, "trap"),
+                   WHOLE "main;traps_at_once;[^;]+;last_handler;outer;");
     char *folded = profile("", program, "clock");
     ck_assert_msg(
         folded_count(folded, WHOLE "main;reads_clock;clock_gettime;[^;]*(vdso|clock_gettime)") >= 5,
@@ -136,4 +138,38 @@ TEST(goroutines_have_a_root)
     char *program = fixture("chain", " go build -o $OUT unwind/chain.go");
     assert_callers(profile("", program, ""),
                    "^chain;runtime.goexit[^;]*;runtime.main;main.main;main.outer;main.");
+}
+
+TEST_LOOP(what_is_left_on_a_go_system_stack_is_no_caller, 2)
+{
+    need_sampling();
+    need_program("go");
+    char *program =
+        fixture("chain", "go build -ldflags='%s' -o $OUT unwind/switches.go", _i ? "-s -w" : "");
+    char *folded = profile("", program, "");
+    ck_assert_int_ge(folded_count(folded, "^chain;runtime.morestack[^;]*;runtime.newstack"), 10);
+    ck_assert_msg(
+        !folded_count(folded,
+                      "^chain;.*;runtime.(morestack;runtime.newstack|mcall;"
+                      "runtime.(goexit0|park_m))|runtime.newproc;runtime.m(call|orestack)(;|$)"),
+        "%.3000s", folded);
+    ck_assert_msg(!folded_count(folded, CUT "(main.grow;runtime.duff|crosscall)"), "%.3000s",
+                  folded);
+}
+
+/* `middle` is never compiled, so the stack goes from compiled code to the interpreter and back. */
+TEST(java_stacks_run_through_the_interpreter)
+{
+    need_sampling();
+    need_program("javac");
+    char *classes = fixture("classes", "javac -d $OUT unwind/Chain.java");
+    char *folded = run_ok(
+        "errbar -q -- sh -c 'echo $$ >pid; exec java -XX:+PreserveFramePointer -XX:-Inline -Xbatch "
+        "-XX:CompileCommand=exclude,Chain::middle -XX:+UnlockDiagnosticVMOptions "
+        "-XX:+DumpPerfMapAtExit -cp %s Chain'; rm /tmp/perf-$(cat pid).map",
+        classes);
+    long all = folded_count(folded, "Chain.inner"),
+         whole = folded_count(folded, "^java;(?!\\[truncated\\]).*;JavaMain;.*Chain.outer[^;]*;"
+                                      "Interpreter_\\[j\\];void Chain.inner");
+    ck_assert_msg(all >= 30 && whole >= all * 9 / 10, "%.3000s", folded);
 }
