@@ -74,5 +74,6 @@ struct module *module_create_kernel(void);
 struct module *module_for_mapping(pid_t tid, const struct mapping *mapping);
 /* Tells a JIT module of the jitdump file that its process has just mapped. */
 void module_set_jitdump(struct module *module, pid_t tid, const struct mapping *mapping);
-/* Run-time address less link-time address, for a mapping of the module. */
-uint64_t module_bias(const struct module *module, const struct mapping *mapping);
+/* Run-time address less link-time address, for a mapping of the module. Where several segments
+ * explain the mapping, `likely` chooses. */
+uint64_t module_bias(const struct module *module, const struct mapping *mapping, uint64_t likely);

@@ -153,18 +153,22 @@ static int segment_fit(const struct segment *segment, const struct mapping *mapp
     return 1 + 4 * segment->executable + 2 * (first == mapping->offset) + (end == mapped_end);
 }
 
-uint64_t module_bias(const struct module *module, const struct mapping *mapping)
+uint64_t module_bias(const struct module *module, const struct mapping *mapping, uint64_t likely)
 {
     const GArray *segments = private_of(module)->segments;
-    uint64_t address_less_offset = 0;
+    uint64_t found = mapping->start - mapping->offset;
     int best = 0;
     for (guint i = 0; i < segments->len; i++) {
         const struct segment *segment = &g_array_index(segments, struct segment, i);
         const int fit = segment_fit(segment, mapping);
+        const uint64_t bias =
+            mapping->start - mapping->offset - (segment->address - segment->offset);
+        if (fit && segment->executable && bias == likely)
+            return bias;
         if (fit > best) {
             best = fit;
-            address_less_offset = segment->address - segment->offset;
+            found = bias;
         }
     }
-    return mapping->start - mapping->offset - address_less_offset;
+    return found;
 }

@@ -88,13 +88,22 @@ static guint split_at(struct space *space, uint64_t address)
     return index + 1;
 }
 
+/* Two code segments can share a file page. The later has the bias of the one mapped below it. */
+static uint64_t bias_of(const struct space *space, const struct mapping *mapping,
+                        const struct module *module)
+{
+    const guint index = space ? first_past(space, mapping->start) : 0;
+    const struct code_region *below = index ? &region_at(space, index - 1)->code : NULL;
+    return module_bias(module, mapping, below && below->module == module ? below->bias : 0);
+}
+
 struct space *space_map(struct space *space, const struct mapping *mapping, struct code_file *file)
 {
     const bool generated = file->module->kind == MODULE_JIT;
     const struct region region = {
         .code = {.start = mapping->start,
                  .end = mapping->end,
-                 .bias = generated ? 0 : module_bias(file->module, mapping),
+                 .bias = generated ? 0 : bias_of(space, mapping, file->module),
                  .table = file->table,
                  .module = file->module,
                  .generated = generated},

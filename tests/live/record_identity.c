@@ -88,6 +88,30 @@ TEST(a_chroot_has_its_own_paths)
     assert_samples(folded, "^sh;_start;.*;main;alpha", 200);
 }
 
+/* Where a container keeps the debug file of its /bin/app. A link's target is its own file too. */
+static const char *const debug_places[] = {
+    "to=bin/app.debug",
+    "to=usr/lib/debug/bin/app.debug",
+    "to=usr/lib/debug/.build-id/01/23456789abcdef.debug",
+    "to=kept; mkdir -p jail/usr/lib/debug/.build-id/01; "
+    "ln -s /kept jail/usr/lib/debug/.build-id/01/23456789abcdef.debug",
+};
+
+TEST_LOOP(a_container_has_its_own_debug_files, 2 * G_N_ELEMENTS(debug_places))
+{
+    need_namespaces();
+    run_ok("mkdir -p jail/bin jail/old; cp %s app; objcopy --only-keep-debug app app.debug; "
+           "objcopy --strip-all --add-gnu-debuglink=app.debug app jail/bin/app; "
+           "%s; install -D app.debug jail/$to",
+           plugin_built("alpha", "-g -static -Wl,--build-id=0x0123456789abcdef"),
+           debug_places[_i / 2]);
+    /* The second root exists only in a mount namespace, which ends with the program. */
+    const char *enter = _i % 2 ? "unshare -mpf sh -c 'mkdir new; mount -t tmpfs none new; "
+                                 "cp -a jail/* new; cd new; pivot_root . old; exec /bin/app 150'"
+                               : "chroot jail /bin/app 150";
+    assert_samples(run_ok("errbar -- %s", enter), "^app;_start;.*;main;alpha;burn_\\[i\\]", 100);
+}
+
 TEST(a_file_on_an_overlay_is_known_despite_its_device_number)
 {
     need_namespaces();

@@ -1,7 +1,7 @@
 /* Names in recordings of real programs and runtimes. */
-#include "support/test.h"
+#include "support/recording.h"
 
-#define assert_share(folded, pattern, least)                                                       \
+#define assert_at_least(folded, pattern, least)                                                    \
     ck_assert_msg(folded_share(folded, pattern) >= (least), "too little of %s in:\n%.3000s",       \
                   pattern, folded)
 
@@ -14,28 +14,41 @@ static char *profile_runtime(const char *command)
                   command);
 }
 
+static const char *toy(void)
+{
+    return fixture("toy_jit", "gcc -O1 -fno-omit-frame-pointer symbol/toy_jit.c -o $OUT");
+}
+
 static char *profile_toy(const char *how)
 {
-    const char *toy =
-        fixture("toy_jit", "gcc -O1 -fno-omit-frame-pointer symbol/toy_jit.c -o $OUT");
-    return profile_runtime(format("%s %s", toy, how));
+    return profile_runtime(format("%s %s", toy(), how));
 }
 
 TEST(a_jitdump_tells_two_uses_of_one_address_apart)
 {
     const char *folded = profile_toy("dump");
-    assert_share(folded, ";toy one_\\[j\\]$", 0.1);
-    assert_share(folded, ";toy two_\\[j\\]$", 0.5);
+    assert_at_least(folded, ";toy one_\\[j\\]$", 0.1);
+    assert_at_least(folded, ";toy two_\\[j\\]$", 0.5);
 }
 
 TEST(a_perf_map_names_generated_code)
 {
-    assert_share(profile_toy("map"), ";toy two_\\[j\\]$", 0.5);
+    assert_at_least(profile_toy("map"), ";toy two_\\[j\\]$", 0.5);
+}
+
+TEST_LOOP(a_container_has_its_own_process_ids_and_tmp, 2)
+{
+    need_namespaces();
+    const char *folded =
+        run_ok("errbar -- unshare -mpf sh -c 'exec 3<%s; mount -t tmpfs none /tmp; cd /tmp; "
+               "cat <&3 >toy; chmod +x toy; ./toy %s; :'",
+               toy(), _i ? "dump" : "map");
+    assert_at_least(folded, ";toy two_\\[j\\]$", 0.4);
 }
 
 TEST(undescribed_code_is_one_frame)
 {
-    assert_share(profile_toy("none"), ";\\[jit\\]_\\[j\\]$", 0.7);
+    assert_at_least(profile_toy("none"), ";\\[jit\\]_\\[j\\]$", 0.7);
 }
 
 TEST_LOOP(node_functions_have_names, 2)
@@ -45,8 +58,20 @@ TEST_LOOP(node_functions_have_names, 2)
                "function hot() { let x = 0; for (let i = 0; i < 1e6; i++) x ^= i; return x }\n"
                "while (process.cpuUsage().user < 300000) hot()\n");
     const char *flag = _i ? "--perf-prof" : "--perf-basic-prof";
-    assert_share(profile_runtime(format("node %s hot.js", flag)), "hot [^;]*hot.js[^;]*_\\[j\\]",
-                 0.2);
+    assert_at_least(profile_runtime(format("node %s hot.js", flag)), "hot [^;]*hot.js[^;]*_\\[j\\]",
+                    0.2);
+}
+
+TEST_LOOP(rust_names_are_readable_in_inlined_frames_too, 2)
+{
+    need_sampling();
+    if (run("rustc -V").status != 0)
+        skip("there is no working rustc");
+    const char *program = fixture("shop", "rustc -O -g %s symbol/shop.rs -o $OUT",
+                                  _i ? "-Csymbol-mangling-version=v0" : "");
+    assert_at_least(run_ok("errbar -- %s", program),
+                    ";shop::main;<\\[[^;]*: [^;]*\\] as shop::Pay>::pay;shop::spin[^;]*_\\[i\\]",
+                    0.7);
 }
 
 TEST(a_stripped_program_gets_its_names_and_source_later)
