@@ -26,7 +26,8 @@ struct known_module {
     uint32_t id;           /* in the profile, or NO_ID if that has no frame of it */
     struct ranges pending; /* addresses and the locations that await their lines */
     struct file_names *file;
-    bool changed, download_tried;
+    bool unusable; /* the file is out of reach, or changed while in use */
+    bool download_tried;
     struct jit_names *jit;
     struct {
         struct jit_use *rows;
@@ -47,6 +48,7 @@ struct symbolizer {
     GPtrArray *waiting;  /* the known modules that have pending addresses */
     struct kernel_names *kernel;
     struct source_frames frames;
+    unsigned missing_files;
 };
 
 static void known_module_destroy(void *opaque)
@@ -203,10 +205,26 @@ static void name_by_offsets(struct symbolizer *symbolizer, const struct ranges *
     }
 }
 
+static void warn_of_missing_file(struct symbolizer *symbolizer, const struct module *module)
+{
+    enum { MOST_NAMED = 3 };
+    if (symbolizer->missing_files++ < MOST_NAMED)
+        notes_add(symbolizer->search.notes, NOTE_WARNING,
+                  "%s was deleted, replaced or out of reach, so its code is shown as offsets",
+                  module->path);
+    else
+        notes_add(symbolizer->search.notes, NOTE_WARNING,
+                  "more files were out of reach, and their code is shown as offsets");
+}
+
 static void resolve_file(struct symbolizer *symbolizer, struct known_module *known)
 {
     struct ranges *pending = &known->pending;
-    if (!known->module->names_elf || known->changed) {
+    if (!known->module->names_elf && !known->unusable) {
+        warn_of_missing_file(symbolizer, known->module);
+        known->unusable = true;
+    }
+    if (known->unusable) {
         name_by_offsets(symbolizer, pending);
         return;
     }
@@ -221,8 +239,8 @@ static void resolve_file(struct symbolizer *symbolizer, struct known_module *kno
                           frames->count);
         }
     }
-    known->changed = !file_names_intact(known->file);
-    if (known->changed) {
+    known->unusable = !file_names_intact(known->file);
+    if (known->unusable) {
         notes_add(symbolizer->search.notes, NOTE_WARNING,
                   "%s or its debug file changed while in use, so some of its code has no names",
                   known->module->path);

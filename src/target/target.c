@@ -3,12 +3,13 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <unistd.h>
 
 /* Under sustained loss, reading /proc after every gap would cause the next one. */
 #define REREAD_INTERVAL_NS (50 * NS_PER_MS)
 
 struct process {
-    pid_t pid;
+    pid_t pid, parent; /* the parent is 0 unless the fork was seen */
     char name[TASK_NAME_SIZE];
     GHashTable *thread_names; /* by thread id, of those alive */
     struct space *space;
@@ -118,13 +119,38 @@ static bool is_jitdump(const char *path)
     return name && g_str_has_prefix(name, "/jit-") && strstr(name, ".dump");
 }
 
+static bool has_root_folder(pid_t tid)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/root", tid);
+    return access(path, F_OK) == 0;
+}
+
+/* A short process is gone before its records are read, and with it the way into its container.
+ * Its ancestors likely share that, and whatever is found there must prove its identity anyway. */
+static enum file_search find_file(struct target *target, const struct process *process, pid_t tid,
+                                  const struct mapping *mapping, bool may_block,
+                                  struct code_file **file)
+{
+    enum { MOST_ANCESTORS = 16 };
+    enum file_search search = file_set_find(target->files, tid, mapping, may_block, file);
+    for (int i = 0; i < MOST_ANCESTORS && search == FILE_FOUND && !(*file)->table &&
+                    *mapping->path == '/' && process && process->parent && !has_root_folder(tid);
+         i++) {
+        tid = process->parent;
+        process = find_process(target, tid);
+        *file = NULL;
+        search = file_set_find(target->files, tid, mapping, may_block, file);
+    }
+    return search;
+}
+
 static bool apply_mapping(struct target *target, struct process *process, pid_t tid,
                           const struct mapping *mapping, bool may_block)
 {
     const bool jitdump = is_jitdump(mapping->path);
     struct code_file *file = NULL;
     if (!jitdump && !is_anonymous(mapping->path) &&
-        file_set_find(target->files, tid, mapping, may_block, &file) == FILE_WOULD_BLOCK)
+        find_file(target, process, tid, mapping, may_block, &file) == FILE_WOULD_BLOCK)
         return false;
     if (!file) {
         if ((!process->jit || jitdump) && !may_block)
@@ -222,6 +248,7 @@ static bool apply_fork(struct target *target, const struct event *event, bool ma
         set_space(target, process, space_share(parent->space));
         process->program_started_ns = event->time_ns;
         process->losses_seen = parent->losses_seen;
+        process->parent = parent->pid;
     }
     name_thread(process, event->tid, name);
     return true;
@@ -229,7 +256,10 @@ static bool apply_fork(struct target *target, const struct event *event, bool ma
 
 static void apply_exec(struct target *target, const struct event *event)
 {
+    const struct process *before = find_process(target, event->pid);
+    const pid_t parent = before ? before->parent : 0;
     struct process *process = add_process(target, event->pid, event->name);
+    process->parent = parent;
     name_thread(process, event->pid, event->name);
     process->program_started_ns = event->time_ns;
     process->in_exec = true;

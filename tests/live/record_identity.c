@@ -1,6 +1,8 @@
 /* Code gets its own file's names, or none, and never another file's. */
 #include "support/recording.h"
 
+#define STATIC_WITH_ID "-g -static -Wl,--build-id=0x0123456789abcdef"
+
 static const char *const with_and_without_id[] = {"-Wl,--build-id", "-Wl,--build-id=none"};
 
 static const char *library(const char *name, int without_id)
@@ -43,7 +45,7 @@ TEST(a_replaced_library_out_of_reach_gets_offsets_and_a_warning)
     need_sampling();
     become_ordinary_user();
     assert_samples(record_with_replaced_files(), ";lib\\.so\\+0x[0-9a-f]+", 35);
-    assert_contains(read_file("err"), "lib.so");
+    assert_contains(read_file("err"), "lib.so was deleted, replaced or out of reach");
 }
 
 TEST_LOOP(programs_that_take_turns_at_one_path_never_swap_names, 4)
@@ -88,6 +90,20 @@ TEST(a_chroot_has_its_own_paths)
     assert_samples(folded, "^sh;_start;.*;main;alpha", 200);
 }
 
+TEST(a_process_that_left_its_container_before_we_looked_has_its_names)
+{
+    need_root();
+    run_ok("cp %s parent; cp %s child", fixture("parent", "gcc -static record/parent.c -o $OUT"),
+           plugin_built("alpha", STATIC_WITH_ID));
+    const pid_t errbar =
+        start_recording(format("-p %d", start_scene("chroot . /parent /child 10")));
+    run_ok("kill -STOP %d; touch go", errbar);
+    wait_until("[ -e done ]");
+    run_ok("kill -CONT %d; kill -INT %d", errbar, errbar);
+    finish(errbar);
+    assert_samples(read_file("out"), "^child;_start;.*;main;alpha", 2);
+}
+
 /* Where a container keeps the debug file of its /bin/app. A link's target is its own file too. */
 static const char *const debug_places[] = {
     "to=bin/app.debug",
@@ -103,8 +119,7 @@ TEST_LOOP(a_container_has_its_own_debug_files, 2 * G_N_ELEMENTS(debug_places))
     run_ok("mkdir -p jail/bin jail/old; cp %s app; objcopy --only-keep-debug app app.debug; "
            "objcopy --strip-all --add-gnu-debuglink=app.debug app jail/bin/app; "
            "%s; install -D app.debug jail/$to",
-           plugin_built("alpha", "-g -static -Wl,--build-id=0x0123456789abcdef"),
-           debug_places[_i / 2]);
+           plugin_built("alpha", STATIC_WITH_ID), debug_places[_i / 2]);
     /* The second root exists only in a mount namespace, which ends with the program. */
     const char *enter = _i % 2 ? "unshare -mpf sh -c 'mkdir new; mount -t tmpfs none new; "
                                  "cp -a jail/* new; cd new; pivot_root . old; exec /bin/app 150'"
