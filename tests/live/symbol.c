@@ -82,6 +82,6 @@ TEST(a_stripped_program_gets_its_names_and_source_later)
            "errbar -o p.pb.gz -- ./app 80; rm app",
            program, program);
     assert_lacks(run_ok("errbar report p.pb.gz"), "alpha");
-    assert_share(run_ok("errbar report p.pb.gz --symbols debug"), ";main;alpha", 0.7);
+    assert_samples(run_ok("errbar report p.pb.gz --symbols debug"), ";main;alpha", 50);
     assert_contains(run_ok("errbar report p.pb.gz --symbols debug --source alpha"), "burn(ms);");
 }

@@ -17,10 +17,10 @@ TEST_LOOP(every_target_keeps_its_promises_on_its_seeds, G_N_ELEMENTS(targets))
     need_program("python3");
     if (targets[_i].run == fuzz_elf)
         need_program("ld.lld");
-    g_auto(GStrv) seeds = g_strsplit(
-        g_strchomp(run_ok("set -e; . $FIXTURES/fuzz/seeds.bash; seed_%s; ls -d $PWD/*",
-                          targets[_i].name)),
-        "\n", -1);
+    g_auto(GStrv) seeds =
+        g_strsplit(g_strchomp(run_ok("set -e; . $FIXTURES/fuzz/seeds.bash; seed_%s; ls -d $PWD/*",
+                                     targets[_i].name)),
+                   "\n", -1);
     ck_assert_ptr_nonnull(seeds[0]);
     for (char **seed = seeds; *seed; seed++) {
         g_autofree char *bytes = NULL;
