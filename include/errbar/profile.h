@@ -21,6 +21,9 @@ static inline bool mode_waits(enum profile_mode mode)
 
 /* In lock mode, the name of the frame between a waiter's stack and its lock's holder's. */
 #define HELD_BY "[held by]"
+/* What follows it if the lock records no owner, and if the wait was over too soon to read one. */
+#define UNKNOWN_HOLDER "[unknown holder]"
+#define HOLDER_MISSED "[holder not seen]"
 
 /* What a thread was doing. Outside the waiting modes it is always STATE_RUNNING. */
 enum thread_state {

@@ -7,6 +7,7 @@
 enum { MOST_NAMES = 7, NAMES_IN_A_SENTENCE = 4, MOST_HIDDEN = 3 };
 /* A wait must be this part of the profile to stand in the verdict. */
 #define NOTABLE 0.1
+#define NO_STACK "[unsampled]"
 
 /* Samples in one state whose stacks end alike. */
 struct site {
@@ -66,7 +67,7 @@ static void name_site(const struct profile *profile, uint32_t stack, struct site
     }
     while (count > telling)
         site->names[--count] = NULL;
-    site->names[0] = site->names[0] ?: "[unsampled]";
+    site->names[0] = site->names[0] ?: NO_STACK;
 }
 
 static int compare_sites(const void *left, const void *right)
@@ -142,18 +143,28 @@ void describe_thread_time(GArray *remarks, const struct profile_run *run)
                spell_time(total).text, list->str);
 }
 
+static char *spell_holder(const char *where)
+{
+    if (g_str_equal(where, UNKNOWN_HOLDER))
+        return g_strdup("is unknown, since the lock records no owner");
+    if (g_str_equal(where, HOLDER_MISSED))
+        return g_strdup("let go before errbar could look");
+    return g_strconcat(*where == '[' ? "was " : "was in ", where, NULL);
+}
+
 void describe_heaviest_wait(GArray *remarks, const struct tree *tree)
 {
     g_autoptr(GPtrArray) sites = rank_sites(tree, false);
     const struct site *site = sites->len ? sites->pdata[0] : NULL;
     const double share = site ? estimate_share(&site->tally, &tree->total).share : 0;
-    if (share < NOTABLE || site->tally.hits < NOISE_HITS || *site->names[0] == '[')
+    if (share < NOTABLE || site->tally.hits < NOISE_HITS || g_str_equal(site->names[0], NO_STACK))
         return;
     g_autofree char *where = spell_site(*site);
+    g_autofree char *holder = spell_holder(where);
     if (tree->profile->mode == MODE_LOCK)
         remark(remarks, REMARK_VERDICT, NOTE_INFO,
-               "%s of the waiting was for a lock whose holder was in %s.", spell_share(share).text,
-               where);
+               "%s of the waiting was for a lock whose holder %s.", spell_share(share).text,
+               holder);
     else
         remark(remarks, REMARK_VERDICT, NOTE_INFO, "The heaviest wait, at %s, is [%s] in %s%s.",
                spell_share(share).text, thread_state_names[site->state], where,

@@ -280,7 +280,8 @@ bool sampler_follow_launch(struct sampler *sampler, pid_t pid, GError **error)
         return explain_descriptors(error, 2 * (size_t)sampler->grant.cpus);
     if (code)
         return explain_process_refusal(error, code, pid);
-    if (!sampler->grant.counter)
+    /* Switch records tell the same, and that clock would make each switch dearer. */
+    if (!sampler->grant.counter && !attr.context_switch)
         ask_for_thread_totals(sampler, pid);
     return true;
 }

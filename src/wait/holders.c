@@ -53,10 +53,12 @@ static struct glimpse *see_holder(struct timelines *timelines, const struct thre
         holder->confirmed_lock = site->arguments[0];
         return holder->last_seen;
     }
+    /* Its stack at the switch holds for as long as it stays off the CPU. */
+    if (holder->activity != ACTIVITY_RUNNING && holder->sampled &&
+        waiter->holder_read_ns <= waiter->counted_ns)
+        return holder->sampled;
     /* A running one is seen by its samples, which come before this round's reading. */
-    struct glimpse *sampled = holder->activity != ACTIVITY_RUNNING && holder->sampled
-                                  ? holder->sampled
-                                  : holder->last_seen;
+    struct glimpse *sampled = holder->last_seen;
     const bool is_between = sampled && sampled->time_ns > waiter->holder_read_ns &&
                             sampled->time_ns <= waiter->counted_ns;
     return is_between ? sampled : NULL;

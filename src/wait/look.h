@@ -15,6 +15,7 @@ struct glimpse *glimpse_of_sample(const struct event *event, const struct unwind
 
 /* What the scheduler has counted over a thread's life. */
 struct schedstat {
+    uint64_t run_ns;   /* as of the scheduler's last tick */
     uint64_t delay_ns; /* runnable and not running */
     uint64_t arrivals; /* on a CPU */
 };

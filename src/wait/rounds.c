@@ -2,7 +2,6 @@
  * counted never depends on what it sees. */
 #include "timeline.h"
 
-#define SHORTEST_GAP_NS NS_PER_MS
 #define LONGEST_GAP_NS (5 * NS_PER_MS)
 /* Rounds stay close together for this long after a wait was over too soon to be read. */
 #define HURRY_NS (250 * NS_PER_MS)

@@ -54,8 +54,8 @@ static uint32_t add_holder(struct sorter *sorter, uint32_t stack, const struct h
     stack = add_marker(profile, stack, HELD_BY);
     if (!on_glibc_mutex || holder->kind != HOLDER_THREAD)
         return add_marker(profile, stack,
-                          on_glibc_mutex && holder->kind == HOLDER_NOT_SEEN ? "[holder not seen]"
-                                                                            : "[unknown holder]");
+                          on_glibc_mutex && holder->kind == HOLDER_NOT_SEEN ? HOLDER_MISSED
+                                                                            : UNKNOWN_HOLDER);
     const struct glimpse *glimpse = holder->glimpse;
     if (!glimpse || glimpse->depth == glimpse->kernel_depth) {
         g_autofree char *name =

@@ -81,7 +81,7 @@ static struct thread *add_thread(struct timelines *timelines, pid_t pid, pid_t t
     return thread;
 }
 
-/* /proc does not tell running from runnable; the thread's first switch will. */
+/* /proc does not tell running from runnable; the thread's first switch or the next tick will. */
 static enum activity activity_of(char state)
 {
     return state == 'R' ? ACTIVITY_RUNNING : ACTIVITY_BLOCKED;
@@ -94,8 +94,11 @@ void timelines_discover(struct timelines *timelines, pid_t pid)
     for (guint i = 0; i < tids->len; i++) {
         const pid_t tid = g_array_index(tids, pid_t, i);
         const char state = look_at_state(pid, tid);
-        if (state_is_alive(state) && !find_thread(timelines, tid))
-            add_thread(timelines, pid, tid, activity_of(state), time_ns);
+        if (!state_is_alive(state) || find_thread(timelines, tid))
+            continue;
+        struct thread *thread = add_thread(timelines, pid, tid, activity_of(state), time_ns);
+        if (thread->activity == ACTIVITY_RUNNING)
+            look_at_schedstat(pid, tid, &thread->as_found);
     }
 }
 
@@ -165,7 +168,8 @@ void thread_close_hits(struct thread *thread, bool ended)
 static void end_stretch(struct timelines *timelines, struct thread *thread)
 {
     const bool was_read = thread->looked && thread->looked->time_ns <= thread->counted_ns;
-    if (thread->hits && thread->activity == ACTIVITY_BLOCKED && !was_read &&
+    const bool was_readable = thread->counted_ns - thread->began_ns >= SHORTEST_GAP_NS / 4;
+    if (thread->hits && thread->activity == ACTIVITY_BLOCKED && was_readable && !was_read &&
         (!thread->sampled || timelines->setup.mode == MODE_LOCK))
         timelines->missed_ns = thread->counted_ns;
     thread_close_hits(thread, true);
@@ -184,6 +188,7 @@ static void change_activity(struct timelines *timelines, struct thread *thread,
     if (thread->activity != ACTIVITY_RUNNING)
         end_stretch(timelines, thread);
     thread->activity = activity;
+    thread->as_found = (struct schedstat){0};
     thread->began_ns = thread->hits_since_ns = thread->counted_ns;
     thread_watch(timelines, thread);
 }
@@ -248,14 +253,25 @@ static void apply_exec(struct timelines *timelines, const struct event *event, u
     add_thread(timelines, event->pid, event->tid, ACTIVITY_RUNNING, time_ns);
 }
 
+static void check_presumed_running(struct thread *thread)
+{
+    struct schedstat now;
+    if (thread->as_found.arrivals && look_at_schedstat(thread->pid, thread->tid, &now) &&
+        (now.run_ns == thread->as_found.run_ns || now.arrivals != thread->as_found.arrivals))
+        thread->activity = ACTIVITY_RUNNABLE;
+    thread->as_found = (struct schedstat){0};
+}
+
 static void apply_tick(struct timelines *timelines, const struct event *event)
 {
     if (timelines->in_doubt)
         check_against_proc(timelines, event->time_ns);
     GHashTableIter threads;
     g_hash_table_iter_init(&threads, timelines->threads);
-    for (void *thread = NULL; g_hash_table_iter_next(&threads, NULL, &thread);)
+    for (void *thread = NULL; g_hash_table_iter_next(&threads, NULL, &thread);) {
+        check_presumed_running(thread);
         settle_thread(timelines, thread, event->time_ns, event->tick.ends_window);
+    }
     settle_parked(timelines, event->time_ns, event->tick.ends_window);
     if (event->tick.ends_window)
         timelines->window_start_ns = event->time_ns;
@@ -304,6 +320,7 @@ void timelines_add_sample(struct timelines *timelines, const struct event *event
         return;
     if (thread->activity != ACTIVITY_RUNNING) /* its switch was lost */
         change_activity(timelines, thread, ACTIVITY_RUNNING, event->time_ns);
+    thread->as_found = (struct schedstat){0};
     struct glimpse *glimpse = glimpse_of_sample(event, walk, timelines->setup.kernel);
     if (cause == SAMPLE_AT_PERIOD) {
         settle_cpu_sample(timelines, thread, glimpse);

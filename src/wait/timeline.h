@@ -5,6 +5,8 @@
 #include "look.h"
 #include "pace.h"
 
+#define SHORTEST_GAP_NS NS_PER_MS /* between rounds */
+
 /* The instants that fell in one stretch off the CPU, or in a part of it. */
 struct stretch {
     struct wait_sample sample; /* without the task */
@@ -30,7 +32,8 @@ struct thread {
     enum activity activity;
     uint64_t began_ns, counted_ns; /* when that activity began, and how far its clock has got */
     struct pace paces[ACTIVITY_COUNT];
-    bool watched; /* the next round comes to it */
+    bool watched;              /* the next round comes to it */
+    struct schedstat as_found; /* while it is only presumed to be running; otherwise zeros */
 
     /* The present stretch off the CPU. */
     uint64_t hits, hits_since_ns;
