@@ -49,7 +49,8 @@ class Redis:
 def loaded_redis() -> Iterator[Redis]:
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = str(unused.getsockname()[1])
-    with running(["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""]) as server:
+    with running(["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "",
+                  "--logfile", "/dev/stderr"]) as server:
         while server.poll() is None and "Ready to accept" not in Path("log").read_text():
             time.sleep(0.05)
         if server.poll() is not None:
