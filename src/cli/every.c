@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #define PUSH_PATIENCE_NS (5 * NS_PER_S)
+enum { MOST_WINDOWS_BEHIND = 200 };
 
 struct every {
     const struct every_options *options;
@@ -80,6 +81,13 @@ static void tell_of_pushes(struct every *every)
     every->told = now;
 }
 
+/* Where windows come faster than they can be delivered, they would queue without end. */
+static bool is_far_behind(const struct every *every)
+{
+    return recorder_progress(every->session.recorder).elapsed_ns / MOST_WINDOWS_BEHIND >
+           every->options->session->record.window_ns;
+}
+
 static void record_windows(struct every *every)
 {
     struct session *session = &every->session;
@@ -92,6 +100,11 @@ static void record_windows(struct every *every)
             profile_destroy(delivered);
         }
         state = session_step(session, -1);
+        if (state == RECORDER_WINDOW_ENDED && is_far_behind(every)) {
+            notes_add(session->notes, NOTE_WARNING,
+                      "windows are being joined, since they cannot be written as fast as they end");
+            state = RECORDER_RUNNING;
+        }
         notes_flush(session->notes, every->output.quiet ? say_warning : say_note);
         if (state != RECORDER_RUNNING)
             deliver(every, profile);

@@ -83,6 +83,21 @@ TEST(a_failed_write_loses_only_its_window)
     ck_assert_str_eq(run_ok("find . -name '.errbar*'"), "");
 }
 
+TEST(windows_that_pile_up_are_joined)
+{
+    need_sampling();
+    /* The pipe is full, so the first message blocks until it is read. */
+    run_ok("{ head -c 65536 /dev/zero; errbar -p %d --every 10ms -d 2300ms -o w.pb.gz 2>&1 & "
+           "echo $! >pid; wait $!; } | { until [ -s pid ] && "
+           "grep -qx errbar-drain /proc/$(<pid)/task/*/comm; do sleep 0.02; done; "
+           "sleep 2.4; tr -d '\\0' >err; }",
+           start("sleep 100"));
+    assert_contains(read_file("err"), "being joined");
+    ck_assert_int_le(number_from("ls w* | wc -l"), 215);
+    ck_assert_double_ge(json_number(json_parse(run_ok("errbar report -f json w*")), "/wall_s"),
+                        2.3);
+}
+
 TEST(sigkill_leaves_whole_files)
 {
     need_sampling();
