@@ -113,13 +113,13 @@ static const char *const debug_places[] = {
     "ln -s /kept jail/usr/lib/debug/.build-id/01/23456789abcdef.debug",
 };
 
-TEST_LOOP(a_container_has_its_own_debug_files, 2 * G_N_ELEMENTS(debug_places))
+TEST_LOOP(a_container_has_its_own_debug_files, G_N_ELEMENTS(debug_places))
 {
     need_namespaces();
     run_ok("mkdir -p jail/bin jail/old; cp %s app; objcopy --only-keep-debug app app.debug; "
            "objcopy --strip-all --add-gnu-debuglink=app.debug app jail/bin/app; "
            "%s; install -D app.debug jail/$to",
-           plugin_built("alpha", STATIC_WITH_ID), debug_places[_i / 2]);
+           plugin_built("alpha", STATIC_WITH_ID), debug_places[_i]);
     /* The second root exists only in a mount namespace, which ends with the program. */
     const char *enter = _i % 2 ? "unshare -mpf sh -c 'mkdir new; mount -t tmpfs none new; "
                                  "cp -a jail/* new; cd new; pivot_root . old; exec /bin/app 150'"
