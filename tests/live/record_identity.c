@@ -109,8 +109,8 @@ static const char *const debug_places[] = {
     "to=bin/app.debug",
     "to=usr/lib/debug/bin/app.debug",
     "to=usr/lib/debug/.build-id/01/23456789abcdef.debug",
-    "to=kept; mkdir -p jail/usr/lib/debug/.build-id/01; "
-    "ln -s /kept jail/usr/lib/debug/.build-id/01/23456789abcdef.debug",
+    ("to=kept; mkdir -p jail/usr/lib/debug/.build-id/01; "
+     "ln -s /kept jail/usr/lib/debug/.build-id/01/23456789abcdef.debug"),
 };
 
 TEST_LOOP(a_container_has_its_own_debug_files, G_N_ELEMENTS(debug_places))
