@@ -1,7 +1,9 @@
 """Running errbar and its peers on a command, and measuring what that costs."""
 
 import os
+import random
 import re
+import resource
 import shlex
 import shutil
 import subprocess
@@ -69,19 +71,37 @@ def built(name: str) -> str:
     return str(Path(name).resolve())
 
 
+def write_folded(path: str, lines: int, seed: int) -> None:
+    """Distinct stacks of about 30 frames, from 5,000 functions."""
+    draw = random.Random(seed)
+    with open(path, "w") as folded:
+        stack: list[str] = []
+        for _ in range(lines):
+            del stack[max(0, len(stack) - draw.randint(1, 4)):]
+            stack += [f"module::function_{draw.randrange(5000)}"
+                      for _ in range(draw.randint(1, max(1, (40 - len(stack)) // 5)))]
+            print(";".join(stack), draw.randint(1, 9), file=folded)
+
+
 def start(command: Command) -> subprocess.Popen[bytes]:
     with open("log", "wb") as log:
         return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
                                 stderr=log)
 
 
-def cpu_of(command: Command) -> float:
+def usage_of(command: Command) -> resource.struct_rusage:
     process = start(command)
+    usage: resource.struct_rusage
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = status
     if status:
         sys.exit(f"{shlex.join(command)} failed:\n{Path('log').read_text()}")
-    return float(usage.ru_utime + usage.ru_stime)
+    return usage
+
+
+def cpu_of(command: Command) -> float:
+    usage = usage_of(command)
+    return usage.ru_utime + usage.ru_stime
 
 
 def elapsed_of(*commands: Command | None) -> float:
