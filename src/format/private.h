@@ -65,6 +65,13 @@ void describe_hidden_waits(GArray *remarks, const struct tree *tree);
 void describe_thread_time(GArray *remarks, const struct profile_run *run);
 void describe_heaviest_wait(GArray *remarks, const struct tree *tree);
 
+/* C++'s library has more inlined layers than a short stack has room for. */
+static inline bool is_library_layer(bool inlined, const char *name)
+{
+    return inlined && (g_str_has_prefix(name, "std::") || g_str_has_prefix(name, "__gnu_cxx::") ||
+                       g_str_has_prefix(name, "__gthread_"));
+}
+
 /* For a profile of waiting: its heaviest waits, or in lock mode holders, and an empty line. Returns
  * whether it marked a share as noise. */
 bool write_heaviest_waits(const struct tree *tree, const struct format_options *options,

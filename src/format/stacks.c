@@ -32,13 +32,6 @@ static uint64_t own_calls(const struct tree *tree, uint32_t node)
     return calls;
 }
 
-/* A C++ container reaches new through more inlined layers than there is room for. */
-static bool is_library_layer(const struct tree_node *node, const char *name)
-{
-    return node->inlined &&
-           (g_str_has_prefix(name, "std::") || g_str_has_prefix(name, "__gnu_cxx::"));
-}
-
 static void add_stack(const struct tree *tree, uint32_t leaf, GArray *rows)
 {
     const struct tree_node *nodes = tree->nodes.rows;
@@ -51,7 +44,7 @@ static void add_stack(const struct tree *tree, uint32_t leaf, GArray *rows)
         const struct text_row row = {.depth = 1,
                                      .name = caller->name,
                                      .suffix = frame_suffix(caller->kind, nodes[id].inlined)};
-        if (!is_library_layer(&nodes[id], caller->name))
+        if (!is_library_layer(nodes[id].inlined, caller->name))
             g_array_append_val(rows, row);
     }
 }

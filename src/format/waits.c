@@ -58,7 +58,9 @@ static void name_site(const struct profile *profile, uint32_t stack, struct site
             continue;
         for (uint32_t i = in_libc ? 1 : location->line_count; i-- && count < MOST_NAMES;) {
             const uint32_t function = profile->lines.rows[location->first_line + i].function;
-            site->names[count++] = profile->functions.rows[function].name;
+            const char *name = profile->functions.rows[function].name;
+            if (!is_library_layer(i > 0, name))
+                site->names[count++] = name;
         }
         if (g_str_equal(site->names[count - 1], HELD_BY))
             break;

@@ -49,7 +49,8 @@ static bool visit_blocked(struct timelines *timelines, struct thread *thread, ui
     if (!wants_holders || site->call != CALL_FUTEX || !site->has_arguments ||
         thread->holder.kind == HOLDER_NOT_RECORDED)
         return false;
-    if (due)
+    /* A running holder's stack takes two readings of the owner, with a sample between them. */
+    if (due || thread->paces[ACTIVITY_BLOCKED].to_instant < 3 * gap_ns)
         follow_holder(timelines, thread);
     return true;
 }
