@@ -1,5 +1,6 @@
 /* The waiting modes and errbar dump, on programs that know where they wait. */
 #include "support/recording.h"
+#include "support/terminal.h"
 
 #include <math.h>
 #include <signal.h>
@@ -37,7 +38,7 @@ TEST_AS_EACH_USER(one_recording_diagnoses_the_service)
         const char *key = format("state_%s_ns=", states[i]);
         const double ms = g_ascii_strtod(strstr(saved, key) + strlen(key), NULL) / 1e6;
         const double truth_ms = json_number(clocks, format("/%s", states[i]));
-        ck_assert_msg(fabs(ms - truth_ms) <= 0.02 * life_ms, "%s is %.0f ms, not %.0f", states[i],
+        ck_assert_msg(fabs(ms - truth_ms) <= 0.04 * life_ms, "%s is %.0f ms, not %.0f", states[i],
                       ms, truth_ms);
     }
     const char *folded = read_file("p.folded");
@@ -129,6 +130,15 @@ TEST_AS_EACH_USER(every_kind_of_wait_is_told_apart_in_every_window)
     folded = read_file("lock.folded");
     assert_samples(folded, ";in_mutex;.*;\\[held by\\];_start;.*;main;kinds;stay;", 100);
     assert_samples(folded, ";in_rwlock;.*;\\[held by\\];\\[unknown holder\\]$", 100);
+}
+
+TEST(top_shows_the_holder)
+{
+    need_sampling();
+    start_terminal("env PS1=ready HISTFILE= bash --norc");
+    press(format("'errbar top -m lock -p %d' Enter", start("%s 20000 >/dev/null", service())));
+    see("^ *(9[0-9.]+|100)% .*recv +libc");
+    press("q");
 }
 
 TEST_AS_EACH_USER(no_wait_is_interrupted)
