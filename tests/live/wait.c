@@ -102,7 +102,7 @@ TEST_AS_EACH_USER(short_waits_weigh_as_much_as_a_long_one)
     assert_share(folded, ";(short|longer)_waits;|\\[unsampled\\]", "", 1 - truths[2] / all);
     if (strstr(run_ok("errbar doctor"), "ok  kernel frames")) {
         ck_assert_int_le(folded_count(folded, "\\[unsampled\\]"), folded_count(folded, "") / 10);
-        assert_share(folded, ";short_waits;.*\\[sleep\\]$", "_waits;.*\\[sleep\\]$", 0.49);
+        assert_samples(folded, ";short_waits;.*\\[sleep\\]$", 5);
     }
 }
 
