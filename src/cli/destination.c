@@ -155,9 +155,10 @@ static bool fill(int fd, const char *path, destination_writer *writer, const voi
     sigaction(SIGXFSZ, &ignore, &on_size);
 
     struct sink sink = {.fd = fd};
-    char buffer[1 << 16];
+    const size_t buffer_size = 1 << 16;
+    g_autofree char *buffer = g_malloc(buffer_size);
     FILE *file = fopencookie(&sink, "w", (cookie_io_functions_t){.write = write_to_sink});
-    setvbuf(file, buffer, _IOFBF, sizeof buffer);
+    setvbuf(file, buffer, _IOFBF, buffer_size);
     const bool written = writer(file, context, error);
     fclose(file);
     if (close(fd) != 0 && !sink.failure)

@@ -1,6 +1,7 @@
 #include "private.h"
 
 #include <errbar/columns.h>
+#include <errbar/index.h>
 
 enum {
     GAP = 2,
@@ -24,6 +25,7 @@ struct table {
     const struct text_row *rows;
     size_t count;
     struct cells heading;
+    GHashTable *cells; /* by row; most rows of a large tree have the numbers of some other */
     unsigned widths[COLUMN_COUNT]; /* 0 for a column that is left out */
     unsigned name_width, module_width;
     unsigned indent_step, most_indent;
@@ -79,6 +81,38 @@ static void spell_row(struct table *table, const struct text_row *row, struct ce
     cells->of[COLUMN_SAMPLES] = spell_count(leading->hits);
     cells->of[COLUMN_WEIGHT] = spell_weight(table->tree->profile, leading->weight);
     cells->of[COLUMN_CALLS] = spell_count(row->calls);
+}
+
+static guint hash_numbers(const void *key)
+{
+    const struct text_row *row = key;
+    return row->total ? (guint)hash_mix(hash_mix(row->total->weight) + row->self->weight) : 0;
+}
+
+static bool is_same_tally(const struct tally *a, const struct tally *b)
+{
+    return a->hits == b->hits && a->weight == b->weight && a->variance == b->variance;
+}
+
+static gboolean have_same_numbers(const void *first, const void *second)
+{
+    const struct text_row *a = first, *b = second;
+    if (!a->total || !b->total)
+        return a->total == b->total;
+    return is_same_tally(a->total, b->total) && is_same_tally(a->self, b->self) &&
+           a->calls == b->calls;
+}
+
+static void add_cells(struct table *table, const struct text_row *row)
+{
+    if (g_hash_table_contains(table->cells, row))
+        return;
+    struct cells *cells = g_new0(struct cells, 1);
+    spell_row(table, row, cells);
+    g_hash_table_insert(table->cells, (void *)row, cells);
+    for (size_t column = 0; column < COLUMN_COUNT; column++)
+        if (table->widths[column])
+            table->widths[column] = MAX(table->widths[column], text_width(cells->of[column].text));
 }
 
 /* A column with no heading is left out. */
@@ -149,7 +183,7 @@ static void fit_columns(struct table *table)
     table->name_width = MIN(wanted, room_left(table));
 }
 
-static void measure(struct table *table, const struct cells *cells)
+static void measure(struct table *table)
 {
     unsigned deepest = 0;
     table->name_width = text_width(table->layout->heading);
@@ -157,10 +191,7 @@ static void measure(struct table *table, const struct cells *cells)
         table->widths[column] = text_width(table->heading.of[column].text);
     for (size_t i = 0; i < table->count; i++) {
         const struct text_row *row = &table->rows[i];
-        for (size_t column = 0; column < COLUMN_COUNT; column++)
-            if (table->widths[column])
-                table->widths[column] =
-                    MAX(table->widths[column], text_width(cells[i].of[column].text));
+        add_cells(table, row);
         const unsigned name =
             2 * row->depth + text_width(row->name) + text_width(row->suffix ?: "");
         table->name_width = MAX(table->name_width, name);
@@ -241,9 +272,10 @@ static void write_line(const struct table *table, const struct cells *cells,
             continue;
         const char *text = cells->of[column].text;
         const bool left = column == COLUMN_SELF_ERROR || column == COLUMN_TOTAL_ERROR;
-        pad(line, text_width(text), left ? 0 : table->widths[column]);
+        const unsigned used = text_width(text);
+        pad(line, used, left ? 0 : table->widths[column]);
         g_string_append(line, text);
-        pad(line, text_width(text), left ? table->widths[column] : 0);
+        pad(line, used, left ? table->widths[column] : 0);
         pad(line, 0, gap_after(column));
     }
     const size_t start = line->len;
@@ -263,13 +295,13 @@ static void write_line(const struct table *table, const struct cells *cells,
 bool write_rows(const struct tree *tree, const struct format_options *options,
                 const struct layout *layout, const GArray *rows, FILE *file)
 {
-    struct table table = {tree, options, layout, (const struct text_row *)rows->data,
-                          .count = rows->len};
-    g_autofree struct cells *cells = g_new0(struct cells, table.count);
-    for (size_t i = 0; i < table.count; i++)
-        spell_row(&table, &table.rows[i], &cells[i]);
+    g_autoptr(GHashTable) cells =
+        g_hash_table_new_full(hash_numbers, have_same_numbers, NULL, g_free);
+    struct table table = {
+        tree,          options, layout, (const struct text_row *)rows->data, .count = rows->len,
+        .cells = cells};
     choose_headings(&table);
-    measure(&table, cells);
+    measure(&table);
 
     g_auto(GStrv) names = fit_names(&table);
     g_autofree char *heading = clip_text(layout->heading, table.name_width);
@@ -278,7 +310,8 @@ bool write_rows(const struct tree *tree, const struct format_options *options,
     for (size_t i = 0; i < table.count && !ferror(file); i++) {
         struct text_row row = table.rows[i];
         row.name = names[i];
-        write_line(&table, &cells[i], &row, row.total && is_noise(row.total) ? "2" : NULL, file);
+        write_line(&table, g_hash_table_lookup(cells, &row), &row,
+                   row.total && is_noise(row.total) ? "2" : NULL, file);
     }
     return table.noise;
 }
