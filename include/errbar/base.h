@@ -17,7 +17,8 @@ bool fail(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
 bool fail_errno(GError **error, int code, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
 /* Notes: things that the user should hear and that stop nothing. Any thread may add one; a text
- * is kept once however often it is added. A NULL `notes` discards them. */
+ * is kept once however often it is added, unless thousands of others came between. A NULL `notes`
+ * discards them. */
 enum note_level { NOTE_INFO, NOTE_WARNING };
 struct notes;
 typedef void note_reader(enum note_level level, const char *text);

@@ -2,6 +2,8 @@
 
 #include <stdarg.h>
 
+enum { MOST_REMEMBERED = 4096 };
+
 struct note {
     enum note_level level;
     const char *text;
@@ -13,11 +15,16 @@ struct notes {
     GArray *unread;
 };
 
+static GHashTable *create_text_set(void)
+{
+    return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+}
+
 struct notes *notes_create(void)
 {
     struct notes *notes = g_new0(struct notes, 1);
     g_mutex_init(&notes->lock);
-    notes->seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    notes->seen = create_text_set();
     notes->unread = g_array_new(false, false, sizeof(struct note));
     return notes;
 }
@@ -54,6 +61,12 @@ void notes_flush(struct notes *notes, note_reader *reader)
     /* The reader may block on a full pipe, so it runs outside the lock. */
     g_mutex_lock(&notes->lock);
     g_autofree struct note *unread = g_array_steal(notes->unread, &count);
+    /* A recording that never ends must not remember every text. */
+    g_autoptr(GHashTable) forgotten = NULL;
+    if (g_hash_table_size(notes->seen) > MOST_REMEMBERED) {
+        forgotten = notes->seen;
+        notes->seen = create_text_set();
+    }
     g_mutex_unlock(&notes->lock);
     for (size_t i = 0; i < count; i++)
         reader(unread[i].level, unread[i].text);

@@ -42,8 +42,8 @@ static void write_files(struct every *every, const struct tree *tree)
         const char *path = every->output.paths->pdata[i];
         const bool written = output_write_one(&every->output, i, tree, &error);
         if (written)
-            tell(every, NOTE_INFO, "wrote %s: %s samples", path,
-                 spell_count(tree->total.hits).text);
+            tell(every, NOTE_INFO, "wrote %s: %s sample%s", path,
+                 spell_count(tree->total.hits).text, tree->total.hits == 1 ? "" : "s");
         if (!written || !series_add(&every->series[i], path, &error))
             tell(every, NOTE_WARNING, "%s", error->message);
         whole &= written;

@@ -14,6 +14,7 @@ struct sorter {
     uint32_t run;
     uint64_t start_ns;
     uint64_t lock_hits, unknown_hits; /* in lock mode */
+    bool warned;                      /* once is enough, however many windows follow */
 };
 
 struct sorter *sorter_create(const struct wait_options *options, struct symbolizer *symbolizer,
@@ -159,11 +160,13 @@ uint64_t sorter_add(struct sorter *sorter, const struct wait_sample *samples, si
 void sorter_finish(struct sorter *sorter)
 {
     const double period = (double)sorter->profile->runs.rows[sorter->run].period;
-    if (sorter->unknown_hits > 1 &&
-        (double)sorter->unknown_hits > WORTH_A_NOTE * (double)sorter->lock_hits)
+    if (!sorter->warned && sorter->unknown_hits > 1 &&
+        (double)sorter->unknown_hits > WORTH_A_NOTE * (double)sorter->lock_hits) {
+        sorter->warned = true;
         notes_add(sorter->notes, NOTE_WARNING,
                   "%.2f s of waiting could not be read, and may have been for locks too.\n"
                   "Waits under a millisecond or so need root or CAP_PERFMON.",
                   (double)sorter->unknown_hits * period / NS_PER_S);
+    }
     sorter->unknown_hits = sorter->lock_hits = 0;
 }
