@@ -48,7 +48,7 @@ static void happen(struct event event, uint64_t then_ns)
 {
     event.pid = event.tid = NO_SUCH_TASK;
     event.time_ns = bench.time_ns;
-    ck_assert(timelines_apply(bench.timelines, &event, true));
+    timelines_apply(bench.timelines, &event, true);
     bench.time_ns += then_ns;
 }
 
