@@ -55,6 +55,11 @@ struct rule go_rule(struct code *code, uint64_t address, bool caller, struct rul
         return linked;
     if (caller && rule_is_empty_frame(arch, rule))
         return rule;
+    /* Assembly uses the frame pointer as any other register, and the CFI does not say where it
+     * went. */
+    if (large && rule_is_traced(rule) && rule.kind == RULE_SP &&
+        rule.cfa_offset == described.cfa_offset)
+        described.fp_offset = rule.fp_offset;
     if (described.kind == RULE_SP && rule.kind != RULE_ELSEWHERE && rule.kind != RULE_WOULD_BLOCK)
         return described;
     bool from_c =

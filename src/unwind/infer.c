@@ -137,6 +137,11 @@ static bool step_in_go(struct walk *walk, struct rule rule)
     struct rule linked = rule_of_linked_frame(walk->arch);
     if (rule.kind == RULE_SP && frame_is_linked(walk, rule, linked.fp_offset))
         return step_by_offsets(walk, linked);
+    /* Around a call of duffzero or duffcopy, the frame pointer points just under the frame. */
+    if (rule.kind == RULE_SP && frame_is_linked(walk, rule, linked.fp_offset - rule.cfa_offset)) {
+        rule.fp_offset = linked.fp_offset;
+        return step_checked(walk, rule);
+    }
     if (!walk->caller || rule.planted || !registers_have(registers, walk->arch->fp))
         return rule.kind == RULE_SP ? step_checked(walk, rule) : step_by_frame_pointer(walk, false);
 
@@ -144,11 +149,6 @@ static bool step_in_go(struct walk *walk, struct rule rule)
     uint64_t fp = registers->values[walk->arch->fp],
              distance = fp - registers->values[walk->arch->sp];
     bool sized = rule.kind == RULE_SP;
-    /* While it calls duffzero or duffcopy, a function points the frame pointer under its frame. */
-    if (sized && distance + linked.cfa_offset == 0) {
-        rule.fp_offset = linked.fp_offset;
-        return step_checked(walk, rule);
-    }
     if (fp && (sized ? rule.cfa_offset > linked.cfa_offset : distance < SMALL_FRAME))
         return step_checked(walk, linked);
     if (!sized && distance < LARGEST_FRAME)

@@ -153,8 +153,9 @@ TEST_LOOP(what_is_left_on_a_go_system_stack_is_no_caller, 2)
                       "^chain;.*;runtime.(morestack;runtime.newstack|mcall;"
                       "runtime.(goexit0|park_m))|runtime.newproc;runtime.m(call|orestack)(;|$)"),
         "%.3000s", folded);
-    ck_assert_msg(!folded_count(folded, CUT "(main.grow;runtime.duff|crosscall)"), "%.3000s",
-                  folded);
+    ck_assert_msg(
+        !folded_count(folded, CUT "(main.grow;runtime.duff|crosscall|crypto.*block[^;]*$)"),
+        "%.3000s", folded);
 }
 
 /* `middle` is never compiled, so the stack goes from compiled code to the interpreter and back. */
