@@ -35,7 +35,7 @@ static bool is_in_libc(const struct profile *profile, uint32_t stack)
     const uint32_t module = profile->locations.rows[profile->stacks.rows[stack].location].module;
     const char *name = module == NO_ID ? "" : profile->modules.rows[module].name;
     return g_str_has_prefix(name, "libc.so") || g_str_has_prefix(name, "libpthread") ||
-           g_str_has_prefix(name, "ld-musl");
+           g_str_has_prefix(name, "ld-musl") || g_str_has_prefix(name, "[vdso");
 }
 
 static bool is_kernel(const struct profile *profile, const struct profile_location *location)

@@ -190,8 +190,10 @@ static bool keeps_hits(const struct thread *thread)
 {
     if (thread->activity != ACTIVITY_BLOCKED)
         return false;
-    if (!thread->looked || thread->looked->time_ns > thread->counted_ns)
+    if (!thread->looked)
         return thread->watched;
+    if (thread->looked->time_ns > thread->counted_ns)
+        return true;
     const struct wait_site *site = &thread->looked->site;
     if (thread->holder.kind == HOLDER_THREAD)
         return !thread->holder.glimpse;

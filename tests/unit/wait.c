@@ -106,6 +106,49 @@ TEST(a_wait_is_cut_at_the_edge_of_each_window)
     end();
 }
 
+static void *wait_for_ever(void *tid)
+{
+    *(_Atomic pid_t *)tid = gettid();
+    pause();
+    return NULL;
+}
+
+static void release_module(void *context G_GNUC_UNUSED, struct module *module)
+{
+    module_unref(module);
+}
+
+static void count_by_stack(void *waiter, struct wait_sample sample)
+{
+    if (sample.task.tid == *(_Atomic pid_t *)waiter)
+        bench.by_leaf[sample.glimpse != NULL] += (double)sample.hits;
+    wait_sample_clear(&sample);
+}
+
+/* As when a round over thousands of threads takes longer than a tick. */
+TEST(a_stack_read_after_a_tick_serves_the_instants_before_it)
+{
+    static _Atomic pid_t waiter;
+    g_thread_unref(g_thread_new("waiter", wait_for_ever, &waiter));
+    while (!waiter || look_at_state(getpid(), waiter) != 'S')
+        g_usleep(1000);
+    struct unwinder *unwinder = unwinder_create(UNWIND_AUTO);
+    const uint64_t start_ns = now_ns() - NS_PER_S;
+    bench.target = target_create(release_module, NULL);
+    bench.timelines = timelines_create(&(struct timelines_setup){
+        MODE_WALL, PERIOD, start_ns, .target = bench.target, .unwinder = unwinder,
+        .reader = count_by_stack, .context = &waiter, .round_ns = &bench.round_ns});
+    timelines_discover(bench.timelines, getpid());
+    bench.time_ns = start_ns + NS_PER_S / 2;
+    happen((struct event){.type = EVENT_ROUND}, 0);
+    happen((struct event){.type = EVENT_TICK}, 0);
+    bench.time_ns = now_ns();
+    end();
+    unwinder_destroy(unwinder);
+    ck_assert_double_eq(bench.by_leaf[0], 0);
+    ck_assert_double_ge(bench.by_leaf[1], 100);
+}
+
 /* Only every 31st wait has a stack. The rare waits are nine times as long. */
 TEST(waits_that_stand_in_for_others_weigh_by_their_length)
 {
