@@ -72,6 +72,7 @@ struct arch {
      * hold a signature. NULL where return addresses are never signed. */
     const uint8_t *address_bits;
     const struct sigreturn *sigreturns; /* ends with a NULL `code` */
+    uint64_t exit_call; /* the code that ends a thread, where no trap follows it; or 0 */
 
     struct instruction (*decode)(const uint8_t *code, size_t size, uint64_t address);
     /* Whether the last of these bytes can be a call instruction. */

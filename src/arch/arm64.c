@@ -43,7 +43,7 @@ static bool decode_flow(uint32_t word, uint64_t address, struct instruction *out
             out->flow = FLOW_INDIRECT_JUMP;
         else if (word >> 16 == 0 || (word & 0xffe0001f) == 0xd4200000) /* udf, brk */
             out->flow = FLOW_STOP;
-        else if (word == 0xd503201f)
+        else if (word == 0xd503201f || (word & 0xffffff3f) == 0xd503241f) /* nop, bti */
             out->flow = FLOW_PADDING;
         return out->flow != FLOW_NEXT;
     }
@@ -153,6 +153,7 @@ const struct arch arch_arm64 = {
              order}, /* mov x8, #139; svc #0 */
             {0},
         },
+    .exit_call = UINT64_C(0xd4000001d2800ba8), /* mov x8, #93; svc #0 */
     .decode = decode,
     .ends_in_call = ends_in_call,
 };

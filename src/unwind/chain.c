@@ -1,8 +1,17 @@
 /* The kernel follows frame pointers blindly, but beyond the end of the stack copy. */
 #include "walk.h"
 
+/* On arm64 the CFI of a linked frame may go on counting from sp, so only its code tells. */
+static bool code_links_frame(struct walk *walk, struct rule rule)
+{
+    struct rule link = walk_fp_from_sp(walk);
+    if (link.kind == RULE_WOULD_BLOCK)
+        return walk_stop(walk, UNWIND_WOULD_BLOCK);
+    return link.kind == RULE_SP && link.cfa_offset == rule.cfa_offset + rule.fp_offset;
+}
+
 /* Whether the frame pointer points at this frame's saved frame pointer and return address. */
-static bool keeps_frame_pointer(const struct walk *walk, struct rule rule)
+static bool keeps_frame_pointer(struct walk *walk, struct rule rule)
 {
     int word = walk->arch->word_size;
     if (rule.source == SOURCE_GO)
@@ -10,6 +19,9 @@ static bool keeps_frame_pointer(const struct walk *walk, struct rule rule)
                (rule.kind == RULE_NONE || (rule.kind == RULE_SP && rule.cfa_offset > word));
     if (in_linking_jit(walk) && rule.kind == RULE_SP)
         return rule.fp_offset == -2 * word;
+    if (walk->arch->link && rule.kind == RULE_SP && rule.source == SOURCE_CFI)
+        return rule.fp_offset && rule.ra_offset == rule.fp_offset + word &&
+               code_links_frame(walk, rule);
     return rule.kind == RULE_FP && rule.source != SOURCE_JUMP &&
            rule.fp_offset == -rule.cfa_offset && rule.ra_offset == rule.fp_offset + word;
 }

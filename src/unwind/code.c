@@ -43,6 +43,14 @@ const uint8_t *code_bytes(struct code *code, uint64_t address, size_t *size)
     return code->buffer + (address - code->window.start);
 }
 
+uint64_t code_word(struct code *code, uint64_t address)
+{
+    size_t size = sizeof(uint64_t);
+    const uint8_t *bytes = code_bytes(code, address, &size);
+    struct cursor cursor = cursor_over(bytes, size);
+    return cursor_u64(&cursor);
+}
+
 struct instruction code_decode(struct code *code, uint64_t address)
 {
     size_t size = ARCH_MAX_INSTRUCTION;

@@ -20,6 +20,8 @@ void code_init_process(struct code *code, const struct unwind_input *input);
 /* Up to ARCH_MAX_INSTRUCTION bytes, which last until the next call. `size` is lowered to what there
  * is. */
 const uint8_t *code_bytes(struct code *code, uint64_t address, size_t *size);
+/* The next eight bytes, or 0. */
+uint64_t code_word(struct code *code, uint64_t address);
 struct instruction code_decode(struct code *code, uint64_t address);
 bool code_follows_call(struct code *code, uint64_t address);
 /* The target of the direct call that returns to an address, or 0. */

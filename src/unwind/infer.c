@@ -54,7 +54,8 @@ static bool step_checked(struct walk *walk, struct rule rule)
     }
     walk->registers = before;
     walk->caller = was_caller;
-    return refuse(walk);
+    /* Where a call pushes nothing, an entry point can jump to a first frame that links to zeros. */
+    return walk->arch->link && first && !pc ? walk_stop(walk, UNWIND_ROOT) : refuse(walk);
 }
 
 /* If the frame pointer were an outer function's, this function's return address would lie between

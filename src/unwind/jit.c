@@ -14,14 +14,6 @@ struct jit_rules {
     } slots[1 << SLOT_BITS];
 };
 
-static uint64_t first_bytes(struct code *code, uint64_t address)
-{
-    size_t size = sizeof(uint64_t);
-    const uint8_t *bytes = code_bytes(code, address, &size);
-    struct cursor cursor = cursor_over(bytes, size);
-    return cursor_u64(&cursor);
-}
-
 struct rule jit_rule(struct walk *walk)
 {
     if (walk->method == UNWIND_DWARF)
@@ -40,7 +32,7 @@ struct rule jit_rule(struct walk *walk)
     /* A leaf's rule changes from one instruction to the next, so new code must not inherit it. */
     struct code code;
     code_init_process(&code, walk->input);
-    uint64_t bytes = first_bytes(&code, pc);
+    uint64_t bytes = code_word(&code, pc);
     if (cached && (code.unreadable || bytes == slot->first_bytes))
         return slot->rule;
     if (code.unreadable)

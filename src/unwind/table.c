@@ -128,11 +128,29 @@ bool table_in_plt(const struct unwind_table *table, uint64_t address)
     return false;
 }
 
+/* On arm64, glibc puts a landing pad ahead of the CFI that holds from a function's start. */
+static Dwarf_Frame *past_landing_pad(const struct unwind_table *table, Dwarf_Frame *frame,
+                                     uint64_t address)
+{
+    struct span row;
+    dwarf_frame_info(frame, &row.start, &row.end, NULL);
+    size_t size = table->arch->direct_call_size;
+    if (row.start != address || row.end != address + size)
+        return frame;
+    const uint8_t *code = table_bytes(table, address, &size);
+    Dwarf_Frame *next = table->arch->decode(code, size, address).flow == FLOW_PADDING
+                            ? find_frame(table->eh_frame, row.end)
+                            : NULL;
+    if (next)
+        free(frame);
+    return next ?: frame;
+}
+
 struct row table_find_row(struct unwind_table *table, uint64_t address, bool may_block)
 {
     Dwarf_Frame *frame = find_frame(table->eh_frame, address);
     if (frame)
-        return (struct row){.frame = frame};
+        return (struct row){.frame = table->arch->link ? past_landing_pad(table, frame, address) : frame};
     if (table->debug_frame_unread) {
         if (!may_block)
             return (struct row){.would_block = true};

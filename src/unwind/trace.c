@@ -170,6 +170,8 @@ bool trace_from_entry(struct code *code, uint64_t entry, uint64_t address)
 bool trace_ends_thread(struct code *code, uint64_t address)
 {
     enum { SHORTEST_EXIT_CALL = 3, LONGEST_EXIT_CALL = 6 };
+    if (code->arch->exit_call)
+        return code_word(code, address) == code->arch->exit_call;
     for (int count = 0; count <= LONGEST_EXIT_CALL; count++) {
         struct instruction instruction = code_decode(code, address);
         if (instruction.flow != FLOW_NEXT)

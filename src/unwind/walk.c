@@ -149,13 +149,17 @@ static bool step_out_of_handler(struct walk *walk, struct rule rule)
     return true;
 }
 
+struct rule walk_fp_from_sp(const struct walk *walk)
+{
+    const struct code_region *region = walk->region;
+    return table_rule(region->table, walk->registers.pc - region->bias,
+                      ASK_FP_FROM_SP | (walk->caller ? ASK_CALLER : 0U), walk->input->may_block);
+}
+
 /* A thread that was read from /proc has no frame pointer, but a frame of fixed size implies it. */
 static bool step_without_fp(struct walk *walk, struct rule rule)
 {
-    const struct code_region *region = walk->region;
-    struct rule size =
-        table_rule(region->table, walk->registers.pc - region->bias,
-                   ASK_FP_FROM_SP | (walk->caller ? ASK_CALLER : 0U), walk->input->may_block);
+    struct rule size = walk_fp_from_sp(walk);
     if (size.kind != RULE_SP)
         return walk_stop(walk, size.kind == RULE_WOULD_BLOCK ? UNWIND_WOULD_BLOCK : UNWIND_NO_RULE);
     registers_set(&walk->registers, walk->arch->fp,

@@ -105,7 +105,10 @@ TEST(deep_stacks_are_exact_or_marked)
 TEST(frame_pointers_lead_past_the_end_of_the_copy)
 {
     char *program = build("gcc -O2 -fno-omit-frame-pointer -fuse-ld=lld -gdwarf-5");
-    assert_callers(profile("", program, "recurse 20 131072"), ";main;(?:recurse;){20}outer;");
+    char *folded = profile("", program, "recurse 20 131072");
+    assert_callers(folded, ";main;(?:recurse;){20}outer;");
+    if (arch_host() == &arch_arm64) /* where libc has them too */
+        assert_callers(folded, WHOLE "main;(?:recurse;){20}outer;");
 }
 
 TEST_LOOP(each_method_finds_the_chain, 3)

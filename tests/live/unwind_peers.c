@@ -10,7 +10,7 @@ static const struct {
      "select count(distinct hex(i * 7919)) from n'"},
     {"/usr/bin/python3", "-c 'import json, re\nwhile 1: re.sub(\"1+\", str, "
                          "json.dumps(sorted(map(str, range(999)))))'"},
-    {"g++", "-quiet -O2 -imultiarch x86_64-linux-gnu -D_GNU_SOURCE big.cc -o big.s"},
+    {"g++", "-quiet -O2 -imultiarch $(g++ -print-multiarch) -D_GNU_SOURCE big.cc -o big.s"},
     {"clang++", "-O2 -S big.cc"},
 };
 

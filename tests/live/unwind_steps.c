@@ -43,12 +43,14 @@ static bool step_once(struct stepper *stepper)
     if (!stop)
         return false;
     stepper->signal = stop == SIGTRAP ? 0 : stop;
-    uint64_t pc = tracee->registers.pc, sp = sp_of(tracee), top = tracee_word(tracee, sp);
+    uint64_t pc = tracee->registers.pc, sp = sp_of(tracee), link = tracee->arch->link;
+    uint64_t top = link ? tracee->registers.values[link] : tracee_word(tracee, sp);
     if (delivered) {
         record_call(stepper, old_pc, old_sp, true);
-        record_call(stepper, top, sp + word, true);
-    } else if (sp == old_sp - word && top > old_pc && top <= old_pc + 8 &&
-               pc - old_pc > top - old_pc) {
+        record_call(stepper, top, link ? sp : sp + word, true);
+    } else if (link ? top == old_pc + tracee->arch->direct_call_size
+                    : sp == old_sp - word && top > old_pc && top <= old_pc + 8 &&
+                          pc - old_pc > top - old_pc) {
         record_call(stepper, top, old_sp, false);
     } else if (stepper->calls->len) {
         const struct call *last =
@@ -128,18 +130,25 @@ static struct stepper at_entry_of_shapes(const char *build)
     return stepper;
 }
 
+#define NO_TABLES "-fno-asynchronous-unwind-tables -fno-unwind-tables"
+
 static const char *const builds[] = {
     "gcc -O2 -DASSEMBLY unwind/assembly.S",
     "gcc -O0 -fuse-ld=gold -no-pie -DASSEMBLY unwind/assembly.S",
-    "gcc -O2 -fno-omit-frame-pointer -fcf-protection -Wl,-z,ibtplt",
     "clang -O2 -fuse-ld=lld",
     "clang -O2 -fno-omit-frame-pointer -momit-leaf-frame-pointer -fuse-ld=mold",
     "gcc -O2 -g -fno-asynchronous-unwind-tables -Wl,-z,now",
     "gcc -O2 -fno-asynchronous-unwind-tables -Wl,-z,now -DNO_CFI",
-
     "gcc -O2 -static",
+#ifdef __aarch64__
+    "gcc -O2 -mbranch-protection=standard",
+    "clang -O2 -fomit-frame-pointer -mbranch-protection=pac-ret+leaf+b-key -fuse-ld=lld",
+    "gcc -O2 -mbranch-protection=pac-ret " NO_TABLES " -DNO_CFI",
+#else
+    "gcc -O2 -fno-omit-frame-pointer -fcf-protection -Wl,-z,ibtplt",
     "gcc -O2 -m32",
     "clang -O2 -m32 -fuse-ld=lld -Wl,-z,now",
+#endif
 };
 
 TEST_LOOP(every_instruction_has_its_true_callers, G_N_ELEMENTS(builds))

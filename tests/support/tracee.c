@@ -51,10 +51,15 @@ static void read_registers(struct tracee *tracee)
     static const uint8_t order_64[] = {15, 14, 13, 12, 6, 3,  11,      10, 9,  8,
                                        0,  2,  1,  4,  5, NO, ARCH_PC, NO, NO, 7};
     static const uint8_t order_32[] = {3, 1, 2, 6, 7, 5, 0, NO, NO, NO, NO, NO, ARCH_PC, NO, NO, 4};
-    uint64_t words[27];
+    uint64_t words[34];
     struct iovec buffer = {words, sizeof words};
     ck_assert_int_eq(ptrace(PTRACE_GETREGSET, tracee->pid, NT_PRSTATUS, &buffer), 0);
-    bool wide = buffer.iov_len == sizeof words;
+    if (arch_host() == &arch_arm64) {
+        tracee->arch = &arch_arm64;
+        arch_read_perf_registers(tracee->arch, words, &tracee->registers);
+        return;
+    }
+    bool wide = buffer.iov_len == 27 * sizeof *words;
     tracee->arch = wide ? &arch_x86_64 : &arch_i386;
     struct cursor cursor = cursor_over(words, sizeof words);
     for (size_t i = 0; i < (wide ? sizeof order_64 : sizeof order_32); i++) {
@@ -78,16 +83,37 @@ static int wait_for_stop(struct tracee *tracee)
     return WSTOPSIG(status);
 }
 
+/* On arm64 a single step makes every exclusive store fail, so this does it in the tracee's place. */
+static bool emulate_exclusive_store(struct tracee *tracee)
+{
+    enum { PC = 32, ZERO = 31 };
+    const uint32_t code = (uint32_t)tracee_word(tracee, tracee->registers.pc);
+    if (tracee->arch != &arch_arm64 || (code & 0x3fe00000) != 0x08000000)
+        return false;
+    uint64_t words[34];
+    struct iovec all = {words, sizeof words};
+    ptrace(PTRACE_GETREGSET, tracee->pid, NT_PRSTATUS, &all);
+    uint64_t value = (code & 31) == ZERO ? 0 : words[code & 31];
+    const size_t size = (size_t)1 << (code >> 30);
+    process_vm_writev(tracee->pid, &(struct iovec){&value, size}, 1,
+                      &(struct iovec){GSIZE_TO_POINTER(words[code >> 5 & 31]), size}, 1, 0);
+    words[code >> 16 & 31] = 0;
+    words[PC] += sizeof code;
+    ptrace(PTRACE_SETREGSET, tracee->pid, NT_PRSTATUS, &all);
+    read_registers(tracee);
+    return true;
+}
+
 int tracee_resume(struct tracee *tracee, int request, int signal)
 {
+    if (request == PTRACE_SINGLESTEP && !signal && emulate_exclusive_store(tracee))
+        return SIGTRAP;
     ptrace((enum __ptrace_request)request, tracee->pid, NULL, (long)signal);
     return wait_for_stop(tracee);
 }
 
 struct tracee *tracee_start(const char *command)
 {
-    if (arch_host() != &arch_x86_64)
-        skip("the tracer knows only x86 registers");
     const char *line = format("cd %s && exec %s >/dev/null", scratch(), command);
     pid_t pid = fork();
     if (pid == 0) {
@@ -143,12 +169,13 @@ void tracee_run_to_entry(struct tracee *tracee)
     uint64_t entry = tracee_word(tracee, slot + word);
     if (entry == tracee->registers.pc)
         return;
-    enum { INT3 = 0xcc, PC_IN_USER_AREA = 16 * 8 };
+    const unsigned long int3 = 0xcc, brk = 0xd4200000, pc_in_user_area = 16 * 8;
     long code = ptrace(PTRACE_PEEKTEXT, tracee->pid, entry, NULL);
-    ptrace(PTRACE_POKETEXT, tracee->pid, entry, (long)INT3);
+    ptrace(PTRACE_POKETEXT, tracee->pid, entry, tracee->arch == &arch_arm64 ? brk : int3);
     ck_assert_int_eq(tracee_resume(tracee, PTRACE_CONT, 0), SIGTRAP);
     ptrace(PTRACE_POKETEXT, tracee->pid, entry, code);
-    ptrace(PTRACE_POKEUSER, tracee->pid, (long)PC_IN_USER_AREA, entry);
+    if (tracee->registers.pc != entry) /* x86 stops after the breakpoint */
+        ptrace(PTRACE_POKEUSER, tracee->pid, pc_in_user_area, entry);
     read_registers(tracee);
     tracee_read_maps(tracee);
 }

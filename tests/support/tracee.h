@@ -1,4 +1,4 @@
-/* A program under ptrace, as input for the unwinder. x86 only. */
+/* A program under ptrace, as input for the unwinder. */
 #pragma once
 
 #include <errbar/unwind.h>
