@@ -5,23 +5,26 @@
 unpack() {
     echo "Fetching $3" >&2
     rm -rf "$3"
+    mkdir -p "$3"
     mmdebstrap --quiet --variant=extract --architectures="$arch" --include="$2" "$1" "$3" \
         "${DEBIAN_MIRROR:-http://deb.debian.org/debian}"
 }
 
 # The cloud flavour has NVMe and ext4 built in, so it needs no initramfs.
 fetch_kernel() {
-    [[ ! -e $kernel ]] || return 0
-    unpack "$release" "linux-image-cloud-$arch" "$kernel.d"
-    mv "$kernel.d"/boot/vmlinuz-* "$kernel"
-    rm -rf "$kernel.d"
+    [[ ! -e $kernel/vmlinuz ]] || return 0
+    unpack "$release" "linux-image-cloud-$arch" "$kernel/all"
+    mkdir -p "$kernel/modules"
+    find "$kernel/all" -name 'overlay.ko*' -exec mv -t "$kernel/modules" {} +
+    mv "$kernel"/all/boot/vmlinuz-* "$kernel/vmlinuz"
+    rm -rf "$kernel/all"
 }
 
 # What the build and the tests need, less the readers of errbar's output, which no kernel affects.
 guest_packages() {
     awk -v arch="$arch" '($1 == "build" || $1 == "test") && ($3 == "" || $3 == arch) &&
         $2 !~ /chromium|nytprof/ { printf "%s,", $2 }' scripts/packages.txt
-    echo '?essential,mawk,mount,procps'
+    echo '?essential,kmod,mawk,mount,procps,sudo'
 }
 
 make_root() {
