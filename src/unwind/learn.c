@@ -70,7 +70,8 @@ static struct rule rule_for(struct unwind_table *table, struct code *code, uint6
     struct described found = describe(table, address - caller, code->may_block);
     /* Linkers give the PLT no CFI, or one expression that is right for some layouts only. And the
      * CFI of a 32-bit _start takes in a function that it calls. */
-    if (!caller && ((found.rule.kind == RULE_ROOT && !table->arch->link) || table_in_plt(table, address))) {
+    if (!caller &&
+        ((found.rule.kind == RULE_ROOT && !table->arch->link) || table_in_plt(table, address))) {
         struct rule rule = trace_to_exit(code, address, false);
         if (rule.kind == RULE_SP && rule_is_traced(rule)) {
             rule.source = found.rule.kind == RULE_ROOT ? SOURCE_CODE : SOURCE_CFI;

@@ -150,7 +150,8 @@ struct row table_find_row(struct unwind_table *table, uint64_t address, bool may
 {
     Dwarf_Frame *frame = find_frame(table->eh_frame, address);
     if (frame)
-        return (struct row){.frame = table->arch->link ? past_landing_pad(table, frame, address) : frame};
+        return (struct row){.frame = table->arch->link ? past_landing_pad(table, frame, address)
+                                                       : frame};
     if (table->debug_frame_unread) {
         if (!may_block)
             return (struct row){.would_block = true};

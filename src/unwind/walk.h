@@ -56,7 +56,8 @@ const struct code_region *walk_find_caller(const struct walk *walk, uint64_t *ad
 /* Sets the region for a new pc, or stops. */
 bool walk_find_region(struct walk *walk);
 struct rule walk_rule(struct walk *walk);
-/* For a frame with CFI: a RULE_SP whose cfa_offset leads to the frame pointer, if the code tells. */
+/* For a frame with CFI: a RULE_SP whose cfa_offset leads to the frame pointer, if the code tells.
+ */
 struct rule walk_fp_from_sp(const struct walk *walk);
 /* Adds the current frame to the result. Gives its rule, or stops if there is nowhere to go. */
 bool walk_enter_frame(struct walk *walk, struct rule *rule);

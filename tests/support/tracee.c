@@ -83,7 +83,8 @@ static int wait_for_stop(struct tracee *tracee)
     return WSTOPSIG(status);
 }
 
-/* On arm64 a single step makes every exclusive store fail, so this does it in the tracee's place. */
+/* On arm64 a single step makes every exclusive store fail, so this does it in the tracee's place.
+ */
 static bool emulate_exclusive_store(struct tracee *tracee)
 {
     enum { PC = 32, ZERO = 31 };
