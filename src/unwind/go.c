@@ -4,7 +4,7 @@
 
 static bool is_small_frame(const struct arch *arch, struct rule rule)
 {
-    return rule.kind == RULE_SP && rule.cfa_offset <= rule_of_linked_frame(arch).cfa_offset;
+    return rule.kind == RULE_SP && rule.cfa_offset <= 2 * arch->word_size;
 }
 
 static struct rule trace_from_call(struct code *code, uint64_t address)

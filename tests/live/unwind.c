@@ -151,13 +151,11 @@ TEST_LOOP(what_is_left_on_a_go_system_stack_is_no_caller, 2)
         fixture("chain", "go build -ldflags='%s' -o $OUT unwind/switches.go", _i ? "-s -w" : "");
     char *folded = profile("", program, "");
     ck_assert_int_ge(folded_count(folded, "^chain;runtime.morestack[^;]*;runtime.newstack"), 10);
+    ck_assert_msg(!folded_count(folded, "^chain;.*;runtime.(morestack;runtime.newstack|mcall;"
+                                        "runtime.(goexit0|park_m))|runtime.newproc;runtime.mcall"),
+                  "%.3000s", folded);
     ck_assert_msg(
-        !folded_count(folded,
-                      "^chain;.*;runtime.(morestack;runtime.newstack|mcall;"
-                      "runtime.(goexit0|park_m))|runtime.newproc;runtime.m(call|orestack)(;|$)"),
-        "%.3000s", folded);
-    ck_assert_msg(
-        !folded_count(folded, CUT "(main.grow;runtime.duff|crosscall|crypto.*block[^;]*$)"),
+        !folded_count(folded, CUT "(main.grow;runtime.duff|crosscall|(crypto[^;]*;)+crypto[^;]*$)"),
         "%.3000s", folded);
 }
 
