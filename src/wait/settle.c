@@ -121,6 +121,14 @@ static void settle_wake_ups(struct timelines *timelines, struct thread *thread)
     }
 }
 
+/* The part of the time that a stand-in would be expected to carry, were it picked by its length.
+ * A few long stretches among many short ones raise it, even if no stand-in is one of them. */
+static double expected_part(const struct unseen *unseen)
+{
+    const struct lengths *all = &unseen->lengths;
+    return MIN(all->squares / (all->sum * all->sum) * all->count / unseen->stand_ins.count, 1);
+}
+
 /* Shares the hits out among the stand-ins, by their lengths. One that is due several counts as a
  * single heavy sample, and the variance says so. */
 static void share_out(struct timelines *timelines, const struct thread *thread,
@@ -140,7 +148,7 @@ static void share_out(struct timelines *timelines, const struct thread *thread,
         due += share;
         struct wait_sample part = sample;
         part.hits = MIN((uint64_t)due, hits) - given;
-        part.variance += share;
+        part.variance += MAX(share, (double)hits * expected_part(unseen));
         given += part.hits;
         if (part.hits) {
             part.glimpse = glimpse_ref(unseen->stand_ins.rows[i].glimpse);
@@ -166,6 +174,7 @@ static void settle_unseen(struct timelines *timelines, const struct thread *thre
     while (unseen->stand_ins.count)
         glimpse_unref(unseen->stand_ins.rows[--unseen->stand_ins.count].glimpse);
     memset(unseen->hits, 0, sizeof unseen->hits);
+    unseen->lengths = (struct lengths){0};
     unseen->since_ns = thread->counted_ns;
 }
 

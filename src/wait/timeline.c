@@ -173,6 +173,12 @@ static void end_stretch(struct timelines *timelines, struct thread *thread)
         (!thread->sampled || timelines->setup.mode == MODE_LOCK))
         timelines->missed_ns = thread->counted_ns;
     thread_close_hits(thread, true);
+    if (!was_read && (!thread->sampled || thread->sampled_by_chance)) {
+        struct lengths *lengths = &thread->unseen[thread->activity].lengths;
+        const double length = (double)(thread->counted_ns - thread->began_ns);
+        *lengths = (struct lengths){lengths->count + 1, lengths->sum + length,
+                                    lengths->squares + length * length};
+    }
     if (thread->sampled_by_chance && !was_read)
         TABLE_APPEND(thread->unseen[thread->activity].stand_ins,
                      (struct stand_in){g_steal_pointer(&thread->sampled),

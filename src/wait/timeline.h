@@ -25,6 +25,9 @@ struct unseen {
     uint64_t hits[ACTIVITY_COUNT];
     uint64_t since_ns;
     PROFILE_TABLE(struct stand_in) stand_ins;
+    struct lengths {
+        double count, sum, squares;
+    } lengths; /* of all the stretches that they stand in for */
 };
 
 struct thread {
