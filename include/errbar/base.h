@@ -98,6 +98,9 @@ CURSOR_READER(cursor_u16, uint16_t)
 CURSOR_READER(cursor_u32, uint32_t)
 CURSOR_READER(cursor_u64, uint64_t)
 
+uint64_t cursor_uleb(struct cursor *cursor);
+int64_t cursor_sleb(struct cursor *cursor);
+
 /* The text up to the next NUL, which must lie inside the bytes. */
 static inline const char *cursor_string(struct cursor *cursor)
 {

@@ -41,6 +41,3 @@ static inline const char *string_at(struct cursor bytes, uint64_t offset)
     bytes = bytes_from(bytes, offset);
     return cursor_string(&bytes);
 }
-
-uint64_t cursor_uleb(struct cursor *cursor);
-int64_t cursor_sleb(struct cursor *cursor);

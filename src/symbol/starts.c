@@ -1,42 +1,8 @@
 #include "starts.h"
 
+#include <errbar/cfi_entry.h>
+
 #include <dwarf.h>
-#include <elfutils/libdw.h>
-
-static uint64_t read_encoded(const struct function_starts *starts, struct cursor *cursor,
-                             uint8_t encoding)
-{
-    switch (encoding & 0xf) {
-    case DW_EH_PE_absptr:
-        return starts->ident[EI_CLASS] == ELFCLASS32 ? cursor_u32(cursor) : cursor_u64(cursor);
-    case DW_EH_PE_udata4:
-        return cursor_u32(cursor);
-    case DW_EH_PE_sdata4:
-        return (uint64_t)(int32_t)cursor_u32(cursor);
-    case DW_EH_PE_udata8:
-    case DW_EH_PE_sdata8:
-        return cursor_u64(cursor);
-    default:
-        cursor->overrun = true;
-        return 0;
-    }
-}
-
-static uint8_t address_encoding(const struct function_starts *starts, const Dwarf_CIE *cie)
-{
-    if (!cie->augmentation_data)
-        return DW_EH_PE_absptr;
-    struct cursor data = cursor_over(cie->augmentation_data, cie->augmentation_data_size);
-    for (const char *letter = cie->augmentation; *letter; letter++) {
-        if (*letter == 'R')
-            return cursor_u8(&data);
-        if (*letter == 'L')
-            cursor_u8(&data);
-        if (*letter == 'P')
-            read_encoded(starts, &data, cursor_u8(&data));
-    }
-    return DW_EH_PE_absptr;
-}
 
 /* The code that the entry at *offset covers, which is none for a CIE. Steps to the next entry. */
 static struct range read_entry(const struct function_starts *starts, Dwarf_Off *offset)
@@ -50,13 +16,13 @@ static struct range read_entry(const struct function_starts *starts, Dwarf_Off *
                        &common) ||
         !dwarf_cfi_cie_p(&common) || entry.fde.end < entry.fde.start)
         return (struct range){0};
-    const uint8_t encoding = address_encoding(starts, &common.cie);
+    const uint8_t encoding = cfi_address_encoding(starts->ident, &common.cie);
     struct cursor body = {.next = entry.fde.start, .end = entry.fde.end};
-    uint64_t start = read_encoded(starts, &body, encoding);
+    uint64_t start = cfi_read_encoded(starts->ident, &body, encoding);
     if ((encoding & 0x70) == DW_EH_PE_pcrel)
         start += starts->frames_address +
                  (uint64_t)(entry.fde.start - (const uint8_t *)starts->frames->d_buf);
-    const uint64_t size = read_encoded(starts, &body, encoding);
+    const uint64_t size = cfi_read_encoded(starts->ident, &body, encoding);
     return (struct range){.start = start, .size = body.overrun ? 0 : (uint32_t)size};
 }
 
@@ -66,8 +32,9 @@ static bool use_search_table(struct function_starts *starts, Elf *elf)
     struct cursor header = section_bytes(&section);
     const uint8_t version = cursor_u8(&header), pointer_encoding = cursor_u8(&header);
     const uint8_t count_encoding = cursor_u8(&header), table_encoding = cursor_u8(&header);
-    read_encoded(starts, &header, pointer_encoding);
-    const uint64_t size = (uint32_t)read_encoded(starts, &header, count_encoding) * UINT64_C(8);
+    cfi_read_encoded(starts->ident, &header, pointer_encoding);
+    const uint64_t size =
+        (uint32_t)cfi_read_encoded(starts->ident, &header, count_encoding) * UINT64_C(8);
     const void *table = cursor_take(&header, size);
     if (!table || !size || version != 1 || table_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4))
         return false;

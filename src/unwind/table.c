@@ -1,5 +1,7 @@
 #include "table.h"
 
+#include "screen.h"
+
 #include <gelf.h>
 #include <stdlib.h>
 
@@ -58,6 +60,8 @@ static void read_sections(struct unwind_table *table)
         if (!name)
             continue;
         struct span span = {header.sh_addr, header.sh_addr + header.sh_size};
+        if (g_str_equal(name, ".eh_frame"))
+            table->eh_frame_section = section;
         if (g_str_has_prefix(name, ".plt") || g_str_equal(name, ".iplt")) {
             g_array_append_val(table->stubs, span);
             if (g_str_equal(name, ".plt"))
@@ -66,6 +70,7 @@ static void read_sections(struct unwind_table *table)
             table->is_go = true;
         } else if (g_str_equal(name, ".debug_frame") || g_str_equal(name, ".zdebug_frame")) {
             table->debug_frame_unread = true;
+            table->debug_frame_section = section;
         } else if (g_str_equal(name, ".eh_frame") && span.start < table->eh_frame_hdr.start) {
             /* In this order, which is gold's, libdw misses the search table and indexes the whole
              * section. Without the section's name it goes by the program headers, and finds it. */
@@ -104,7 +109,8 @@ void table_open(struct unwind_table *table)
     table->entry = header.e_entry;
     read_segments(table);
     read_sections(table);
-    table->eh_frame = indexed(dwarf_getcfi_elf(table->elf));
+    if (screen_can_search(table) || screen_section(table->elf, table->eh_frame_section, true))
+        table->eh_frame = indexed(dwarf_getcfi_elf(table->elf));
 }
 
 const uint8_t *table_bytes(const struct unwind_table *table, uint64_t address, size_t *size)
@@ -148,7 +154,8 @@ static Dwarf_Frame *past_landing_pad(const struct unwind_table *table, Dwarf_Fra
 
 struct row table_find_row(struct unwind_table *table, uint64_t address, bool may_block)
 {
-    Dwarf_Frame *frame = find_frame(table->eh_frame, address);
+    Dwarf_Frame *frame =
+        screen_address(table, address) ? find_frame(table->eh_frame, address) : NULL;
     if (frame)
         return (struct row){.frame = table->arch->link ? past_landing_pad(table, frame, address)
                                                        : frame};
@@ -157,7 +164,8 @@ struct row table_find_row(struct unwind_table *table, uint64_t address, bool may
             return (struct row){.would_block = true};
         table->debug_frame_unread = false;
         table->dwarf = dwarf_begin_elf(table->elf, DWARF_C_READ, NULL);
-        table->debug_frame = indexed(dwarf_getcfi(table->dwarf));
+        if (screen_section(table->elf, table->debug_frame_section, false))
+            table->debug_frame = indexed(dwarf_getcfi(table->dwarf));
     }
     return (struct row){.frame = find_frame(table->debug_frame, address), .from_go = table->is_go};
 }

@@ -33,6 +33,7 @@ struct unwind_table {
     GArray *stubs;   /* of struct span: every kind of PLT */
     bool is_go;
     Dwarf_CFI *eh_frame;
+    Elf_Scn *eh_frame_section, *debug_frame_section; /* or NULL */
     bool debug_frame_unread;
     Dwarf *dwarf;
     Dwarf_CFI *debug_frame;

@@ -30,6 +30,25 @@ TEST_LOOP(a_damaged_file_costs_only_its_own_names, G_N_ELEMENTS(damages))
     assert_samples(folded, ";main \\(work.c:\\d+\\);phases \\(work.c:\\d+\\);first", 35);
 }
 
+static const char *const cfi_places[] = {"", "-Wl,--no-eh-frame-hdr",
+                                         "-g -fno-asynchronous-unwind-tables"};
+
+TEST_LOOP(cfi_that_names_a_huge_register_takes_no_memory, G_N_ELEMENTS(cfi_places))
+{
+    need_sampling();
+    need_program("python3");
+    write_file("app.c", "int main(void) { __asm__(\".cfi_same_value 60000000\");\n"
+                        "while (clock() < 60000) for (volatile int i = 0; i < 100000; i++); }\n");
+    write_file("peak.py", "import resource, subprocess, sys\n"
+                          "subprocess.run(sys.argv[1:], check=True)\n"
+                          "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)\n");
+    const char *peak_kib = run_ok("gcc -O1 -include time.h %s app.c -o app && "
+                                  "python3 peak.py errbar -o p.folded -- ./app",
+                                  cfi_places[_i]);
+    ck_assert_int_lt(g_ascii_strtoll(peak_kib, NULL, 10), 250 << 10);
+    assert_samples(read_file("p.folded"), ";main", 30);
+}
+
 /* Each makes jail/app, whose debug information needs a file in the folder $there. */
 static const struct {
     const char *flags, *then;
