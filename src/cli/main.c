@@ -1,4 +1,5 @@
 #include "cli.h"
+#include "progress.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -36,6 +37,7 @@ static void print_overview(FILE *stream)
 static void report_fatal(const char *domain, GLogLevelFlags level, const char *text, void *context)
 {
     if (strstr(text, "failed to allocate")) {
+        progress_clear();
         fputs("errbar: out of memory\n", stderr);
         _exit(EXIT_OWN_FAILURE);
     }

@@ -6,3 +6,6 @@
 /* Does nothing unless stderr is a terminal and we are in its foreground. */
 void progress_show(const char *format, ...) G_GNUC_PRINTF(1, 2);
 void progress_clear(void);
+/* For when a command writes to the same terminal. The line then takes the last row, and the others
+ * scroll above it until progress_clear, which must come before we exit. */
+void progress_keep_apart(void);

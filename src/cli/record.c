@@ -133,6 +133,8 @@ static int record(const struct request *request, struct session *session)
 {
     g_autoptr(Profile) profile = profile_create(request->session.mode);
     g_autoptr(Profile) allocations = session->alloc_recorder ? profile_create(MODE_ALLOC) : NULL;
+    if (request->session.command)
+        progress_keep_apart();
     int status = 0;
     for (uint64_t run = 1;; run++) {
         const int refused = session_start(session, output_is_piped(&request->output));

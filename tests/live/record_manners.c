@@ -1,5 +1,6 @@
 /* How errbar treats the command, signals and the user when something is wrong. */
 #include "support/recording.h"
+#include "support/terminal.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -145,9 +146,31 @@ TEST(progress_shows_on_a_terminal_only)
 {
     need_sampling();
     need_program("script");
-    assert_contains(run_ok("TERM=xterm script -qec 'errbar -- sleep 0.8' /dev/null"),
+    assert_contains(run_ok("TERM=xterm script -qec 'stty rows 24; errbar -- sleep 0.8' /dev/null"),
                     "Ctrl-C stops");
     assert_lacks(run("errbar -- sleep 0.7").err, "Ctrl-C");
+}
+
+TEST(progress_keeps_out_of_the_commands_output_and_gives_the_terminal_back)
+{
+    need_sampling();
+    write_file("talk", "seq 30; printf Name:; read name; echo hi $name; read name\n");
+    start_terminal("env PS1=ready: bash --norc");
+    press("'errbar -o p.folded sh talk' Enter");
+    see("Ctrl-C stops");
+    press("you Enter");
+    see("^hi you");
+    assert_contains(screen(), "\n30\nName:you\nhi you\n\nerrbar: ");
+    const char *all_rows_scroll = "[ $(" TMUX "display -p '#{scroll_region_lower}') = 19 ]";
+    press("C-z");
+    see("Stopped");
+    run_ok("%s", all_rows_scroll);
+    assert_lacks(screen(), "Ctrl-C stops");
+    press("fg Enter");
+    see("Ctrl-C stops");
+    press("Enter");
+    wait_until("%s", all_rows_scroll);
+    assert_lacks(screen(), "Ctrl-C stops");
 }
 
 static void assert_refused(const char *command, const char *cause)
