@@ -1,4 +1,4 @@
-/* Work that knows its own true shares: known-shares KIND MILLISECONDS [CYCLE_MICROSECONDS].
+/* Work that knows its own true shares: known-shares KIND MS [CYCLE_MICROSECONDS [WANDER]].
  * It prints the nanoseconds that it ran in each function. The kind "faults" counts page faults
  * instead, 200 for each millisecond, and its cycle is a number of them. */
 #define _GNU_SOURCE
@@ -15,25 +15,38 @@
 #include <unistd.h>
 
 enum { PARTS = 6, WORKERS = 4 };
-/* A longer gap between two readings of the clock was spent off the CPU. */
-#define LONGEST_STEP_NS 100000
+/* A longer gap between two readings of the clock may have been spent off the CPU. */
+#define LONGEST_STEP_NS 5000
+#define SQRT_12 3.4641 /* a uniform range over its standard deviation */
 
 static _Atomic int64_t *spent;
 static double budget_ns;
 
-/* A thread's CPU time, kept without system calls, which an ordinary user cannot sample. */
+/* A thread's CPU time. It asks the kernel only after a gap, since an ordinary user cannot sample
+ * a system call. */
 static _Thread_local int64_t ran_ns, last_reading;
+
+static inline __attribute__((always_inline)) int64_t read_clock(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+/* Time since the last part, spent on starting or sleeping, belongs to none. */
+static void resume(void)
+{
+    ran_ns = read_clock(CLOCK_THREAD_CPUTIME_ID);
+    last_reading = read_clock(CLOCK_MONOTONIC);
+}
 
 static inline __attribute__((always_inline)) void spin_until(int part, double end_ns)
 {
     const int64_t start = ran_ns;
     while (ran_ns < end_ns) {
-        struct timespec now;
-        clock_gettime(CLOCK_MONOTONIC, &now);
-        const int64_t reading = now.tv_sec * 1000000000 + now.tv_nsec;
-        if (reading - last_reading < LONGEST_STEP_NS)
-            ran_ns += reading - last_reading;
-        last_reading = reading;
+        const int64_t reading = read_clock(CLOCK_MONOTONIC), step = reading - last_reading;
+        ran_ns = step < LONGEST_STEP_NS ? ran_ns + step : read_clock(CLOCK_THREAD_CPUTIME_ID);
+        last_reading = step < LONGEST_STEP_NS ? reading : read_clock(CLOCK_MONOTONIC);
     }
     spent[part] += ran_ns - start;
 }
@@ -81,10 +94,11 @@ static void *work(void *pauses)
     unsigned short seed[3];
     if (getentropy(seed, sizeof seed))
         abort();
+    resume();
     while (pauses && ran_ns < budget_ns) {
         mix(2e6 * erand48(seed), seed);
         usleep(100 + (unsigned)(400 * erand48(seed)));
-        last_reading = 0;
+        resume();
     }
     mix(budget_ns - ran_ns, seed);
     return NULL;
@@ -99,12 +113,17 @@ static void stay_on_this_cpu(void)
     sched_setaffinity(0, sizeof here, &here);
 }
 
-static void cycle(double cycle_ns)
+/* Each turn's length has the relative standard deviation `wander`. */
+static void cycle(double cycle_ns, double wander)
 {
     stay_on_this_cpu();
-    for (double end = 0; end < budget_ns - 1;)
+    srand48(getpid());
+    resume();
+    for (double end = (double)ran_ns; end < budget_ns;) {
+        const double turn_ns = cycle_ns * (1 + wander * SQRT_12 * (drand48() - 0.5));
         for (int part = 0; part < PARTS; part++)
-            parts[part].run(end += cycle_ns * parts[part].share);
+            parts[part].run(end += turn_ns * parts[part].share);
+    }
 }
 
 static void faults(double cycle_pages)
@@ -158,8 +177,8 @@ int main(int argc, char **argv)
         threads();
     else if (strcmp(argv[1], "processes") == 0)
         processes();
-    else if (strcmp(argv[1], "cycle") == 0 && argc == 4)
-        cycle(atof(argv[3]) * 1e3);
+    else if (strcmp(argv[1], "cycle") == 0 && argc >= 4)
+        cycle(atof(argv[3]) * 1e3, argc > 4 ? atof(argv[4]) : 0);
     else if (strcmp(argv[1], "faults") == 0 && argc == 4)
         faults(atof(argv[3]));
     else

@@ -1,7 +1,8 @@
 /* Work whose cycle is close to the period is sampled at nearly one phase, and gets wrong shares
  * with tight bounds. For any cycle the chance of that falls with the width of the range that the
  * period is drawn from, and with the root of the number of samples. Changing the period during a
- * run would only give it more chances. */
+ * run would only give it more chances. A cycle whose length wanders stays in step for a while in
+ * many more runs, and only a range as wide as the period itself would cure that. */
 #include <errbar/sample.h>
 
 #include <math.h>
