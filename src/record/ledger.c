@@ -268,6 +268,8 @@ static unsigned sum_accounts(struct ledger *ledger)
         left_running += !named_run && !account->gone && is_running(account->pid);
         add_to_sums(ledger, account);
         account->first = account->last;
+        /* What the timers ran over has been counted, and must not be again in each window. */
+        account->ended_threads_ns = MIN(account->ended_threads_ns, account->last.own_ns);
         account->samples = 0;
         account->settled = account->gone;
     }
