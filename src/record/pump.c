@@ -157,14 +157,8 @@ struct pump *pump_create(struct sampler *sampler, struct alloc_channel *allocati
     return pump;
 }
 
-bool pump_watch_process(struct pump *pump, pid_t pid, GError **error)
+static bool explain_unwatchable(GError **error, int code, pid_t pid)
 {
-    const int fd = (int)syscall(SYS_pidfd_open, pid, 0);
-    if (fd >= 0) {
-        g_array_append_val(pump->process_fds, fd);
-        return true;
-    }
-    const int code = errno;
     g_autofree char *status = proc_read("/proc/%d/status", pid);
     const pid_t process = (pid_t)proc_field_number(status, "Tgid:", pid);
     if (process != pid)
@@ -173,6 +167,22 @@ bool pump_watch_process(struct pump *pump, pid_t pid, GError **error)
     if (code == ESRCH)
         return fail(error, "there is no process %d", pid);
     return fail_errno(error, code, "cannot watch process %d", pid);
+}
+
+int process_open(pid_t pid, GError **error)
+{
+    const int fd = (int)syscall(SYS_pidfd_open, pid, 0);
+    if (fd < 0)
+        explain_unwatchable(error, errno, pid);
+    return fd;
+}
+
+bool pump_watch_process(struct pump *pump, pid_t pid, GError **error)
+{
+    const int fd = process_open(pid, error);
+    if (fd >= 0)
+        g_array_append_val(pump->process_fds, fd);
+    return fd >= 0;
 }
 
 void pump_schedule(struct pump *pump, const struct pump_schedule *schedule, int stop_fd)

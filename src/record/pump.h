@@ -11,6 +11,9 @@ struct pump_schedule {
     const _Atomic uint64_t *round_ns; /* the time from one EVENT_ROUND to the next, or NULL */
 };
 
+/* A pidfd, or -1 with the cause. */
+int process_open(pid_t pid, GError **error);
+
 struct pump;
 /* Drains at once, but sends no tick until it has a schedule. `allocations` may be NULL. */
 struct pump *pump_create(struct sampler *sampler, struct alloc_channel *allocations,

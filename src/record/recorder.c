@@ -53,7 +53,16 @@ void recorder_destroy(struct recorder *recorder)
 bool recorder_check(const struct recorder *recorder, const struct scope *scope, GError **error)
 {
     g_autoptr(Sampler) sampler = sampler_create(&recorder->options.sampler, NULL, error);
-    return sampler && (!scope->cgroup || sampler_follow_cgroup(sampler, scope->cgroup, error));
+    if (!sampler)
+        return false;
+    if (scope->cgroup || !scope->pid_count)
+        return sampler_follow_cgroup(sampler, scope->cgroup, error);
+    for (size_t i = 0; i < scope->pid_count; i++) {
+        scoped_fd int process = process_open(scope->pids[i], error);
+        if (process < 0 || !sampler_follow_thread(sampler, scope->pids[i], error))
+            return false;
+    }
+    return true;
 }
 
 /* Returns the processes that are there from the start. */
