@@ -9,6 +9,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+/* A signal ends a write only if the reader is stuck, so that a second Ctrl-C cuts no profile. */
+enum { READER_PATIENCE_MS = 1000, FIFO_RETRY_MS = 20 };
+
 bool sudo_caller(uid_t *uid, gid_t *gid)
 {
     guint64 user = 0, group = 0;
@@ -95,13 +98,33 @@ static int create_draft(const struct place *place, struct draft *draft)
     return fd;
 }
 
+/* A recording blocks these signals, so a wait for a reader must look for them itself. */
+static bool is_asked_to_end(void)
+{
+    sigset_t pending;
+    sigpending(&pending);
+    return sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM) ||
+           sigismember(&pending, SIGHUP);
+}
+
 static int open_stream(const struct place *place)
 {
     if (place->own_fd >= 0)
         return fcntl(place->own_fd, F_DUPFD_CLOEXEC, 0);
-    return openat(place->folder, place->name,
-                  O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC |
-                      (place->through_proc ? 0 : O_NOFOLLOW));
+    const bool fifo = S_ISFIFO(place->status.st_mode);
+    const int flags = O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC | (fifo ? O_NONBLOCK : 0) |
+                      (place->through_proc ? 0 : O_NOFOLLOW);
+    for (int waited_ms = 0;; waited_ms += FIFO_RETRY_MS) {
+        const int fd = openat(place->folder, place->name, flags);
+        if (fd >= 0 || !fifo || errno != ENXIO)
+            return fd;
+        if (waited_ms == READER_PATIENCE_MS && is_asked_to_end()) {
+            errno = ECANCELED;
+            return -1;
+        }
+        waited_ms %= READER_PATIENCE_MS;
+        g_usleep(FIFO_RETRY_MS * 1000UL);
+    }
 }
 
 bool destination_check(const char *path, struct destination_kind *kind, GError **error)
@@ -127,7 +150,8 @@ bool destination_check(const char *path, struct destination_kind *kind, GError *
 
 struct sink {
     int fd;
-    int failure; /* the first errno */
+    bool has_reader; /* which can keep us waiting */
+    int failure;     /* the first errno */
 };
 
 /* stdio would forget why a write failed, and give up on one that a signal interrupts. */
@@ -135,12 +159,17 @@ static ssize_t write_to_sink(void *cookie, const char *bytes, size_t size)
 {
     struct sink *sink = cookie;
     for (size_t done = 0; done < size && !sink->failure;) {
-        const ssize_t written = write(sink->fd, bytes + done, size - done);
+        if (sink->has_reader &&
+            g_poll(&(GPollFD){sink->fd, G_IO_OUT, 0}, 1, READER_PATIENCE_MS) <= 0) {
+            sink->failure = is_asked_to_end() ? ECANCELED : 0;
+            continue;
+        }
+        /* A pipe that polls as writable takes this much without blocking. */
+        const size_t most = sink->has_reader ? PIPE_BUF : size;
+        const ssize_t written = write(sink->fd, bytes + done, MIN(size - done, most));
         if (written >= 0)
             done += (size_t)written;
-        else if (errno == EAGAIN)
-            g_poll(&(GPollFD){sink->fd, G_IO_OUT, 0}, 1, -1);
-        else if (errno != EINTR)
+        else if (errno != EAGAIN && errno != EINTR)
             sink->failure = errno;
     }
     return sink->failure ? 0 : (ssize_t)size;
@@ -154,7 +183,7 @@ static bool fill(int fd, const char *path, destination_writer *writer, const voi
     sigaction(SIGPIPE, &ignore, &on_pipe);
     sigaction(SIGXFSZ, &ignore, &on_size);
 
-    struct sink sink = {.fd = fd};
+    struct sink sink = {.fd = fd, .has_reader = lseek(fd, 0, SEEK_CUR) < 0};
     const size_t buffer_size = 1 << 16;
     g_autofree char *buffer = g_malloc(buffer_size);
     FILE *file = fopencookie(&sink, "w", (cookie_io_functions_t){.write = write_to_sink});

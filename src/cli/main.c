@@ -1,6 +1,7 @@
 #include "cli.h"
 #include "progress.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -44,8 +45,18 @@ static void report_fatal(const char *domain, GLogLevelFlags level, const char *t
     g_log_default_handler(domain, level, text, context);
 }
 
+/* Otherwise a descriptor of ours would take a closed stream's number, and get its messages. The
+ * stand-ins refuse reads and writes, and a launched command finds them closed again. */
+static void reserve_closed_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", O_PATH | O_CLOEXEC);
+}
+
 int main(int argc, char **argv)
 {
+    reserve_closed_streams();
     g_log_set_handler("GLib", G_LOG_LEVEL_ERROR | G_LOG_FLAG_FATAL, report_fatal, NULL);
     argp_err_exit_status = EXIT_USAGE;
     if (argc < 2) {

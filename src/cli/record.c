@@ -98,6 +98,14 @@ static void warn_if_imprecise(uint64_t observed, double se)
     say_note(NOTE_WARNING, text);
 }
 
+static void warn_of_interruption(uint64_t run, uint64_t repeats)
+{
+    g_autofree char *text = g_strdup_printf(
+        "a signal came in run %s of %s, so the profile's last run may be a partial one",
+        spell_count(run).text, spell_count(repeats).text);
+    say_note(NOTE_WARNING, text);
+}
+
 static void record_run(const struct request *request, struct session *session,
                        struct profile *profile)
 {
@@ -144,16 +152,21 @@ static int record(const struct request *request, struct session *session)
             recorder_fill(session->alloc_recorder, allocations);
         if (!refused)
             record_run(request, session, profile);
-        g_autoptr(GError) error = NULL;
         const bool is_last = refused || run == request->repeats || session->signal;
-        if (is_last)
-            session_drop_recorders(session);
-        if (is_last && !write_profiles(request, session, profile, allocations, &error))
+        if (!is_last) {
+            const int ended = session_finish(session);
+            status = status ?: ended;
+            if (!session->signal)
+                continue;
+        }
+        if (session->signal && request->repeats > 1)
+            warn_of_interruption(run, request->repeats);
+        session_drop_recorders(session);
+        g_autoptr(GError) error = NULL;
+        if (!write_profiles(request, session, profile, allocations, &error))
             status = say_failure(error);
-        const int ended = refused ? refused : session_finish(session);
-        status = status ? status : ended;
-        if (is_last)
-            return status;
+        const int ended = refused ?: is_last ? session_finish(session) : 0;
+        return status ?: ended;
     }
 }
 

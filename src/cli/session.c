@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <stdlib.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -58,6 +59,18 @@ void session_deinit(struct session *session)
     notes_destroy(session->notes);
 }
 
+/* A shell goes on with its script after Ctrl-C unless its child died of the signal. */
+static void die_as_the_command_did(int status, void *context G_GNUC_UNUSED)
+{
+    if (status != 128 + SIGINT)
+        return;
+    sigset_t interrupt;
+    sigemptyset(&interrupt);
+    sigaddset(&interrupt, SIGINT);
+    sigprocmask(SIG_UNBLOCK, &interrupt, NULL);
+    raise(SIGINT);
+}
+
 /* Returns whether any had come. */
 static bool take_signals(struct session *session)
 {
@@ -69,6 +82,8 @@ static bool take_signals(struct session *session)
         recorder_stop(session->recorder);
     if (session->launch.pid)
         launch_pass_signal(&session->launch, &session->witness, number);
+    if (number == SIGINT)
+        on_exit(die_as_the_command_did, NULL);
     session->command_over = session->signal;
     if (!session->signal)
         session->signal = number;

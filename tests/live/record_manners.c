@@ -85,6 +85,55 @@ TEST(a_second_signal_ends_the_wait_and_keeps_the_profile)
     assert_samples(read_file("p.folded"), ";listener;first", 35);
 }
 
+TEST(a_signal_between_repeats_starts_no_further_run)
+{
+    need_sampling();
+    write_file("once", "echo run >>runs; trap 'exit 0' TERM; while sleep 0.02; do :; done\n");
+    const pid_t errbar = start("errbar --repeat 3 -d 1ms -o p.json -- sh once 2>err");
+    wait_until("[ -s runs ] && sleep 0.1 && ! grep -q perf_event /proc/%d/maps", errbar);
+    kill(errbar, SIGTERM);
+    wait_until("[ -e p.json ]");
+    ck_assert_str_eq(read_file("runs"), "run\n");
+    ck_assert_int_eq(finish(errbar), 0);
+    assert_contains(read_file("err"), "in run 1 of 3");
+}
+
+TEST(ctrl_c_that_ends_the_command_also_ends_the_script_around_it)
+{
+    need_sampling();
+    write_file("script", "errbar -o p.json -- sh -c 'touch ready; exec sleep 60'; touch went-on\n");
+    const pid_t script = start("setsid env --default-signal=INT bash script 2>err");
+    wait_until("[ -e ready ]");
+    kill(-script, SIGINT);
+    ck_assert_int_eq(finish(script), 130);
+    run_ok("[ -s p.json -a ! -e went-on ]");
+}
+
+TEST_LOOP(a_signal_ends_the_wait_for_a_reader_and_the_profile_is_kept, 2)
+{
+    need_sampling();
+    run_ok("mkfifo pipe");
+    /* Either nobody has it open, or it is full and nobody reads. */
+    write_file("script",
+               format("%s\nexec errbar -f folded -o pipe -- sh -c '%s phases 20 0 0; touch ready'",
+                      _i ? "exec 3<>pipe; dd if=/dev/zero of=pipe bs=4096 oflag=nonblock" : "",
+                      work_program()));
+    const pid_t errbar = start("bash script 2>err");
+    wait_until("[ -e ready ] && ! grep -q perf_event /proc/%d/maps", errbar);
+    kill(errbar, SIGTERM);
+    wait_until("grep -q 'cannot write pipe' err");
+    ck_assert_int_eq(finish(errbar), 125);
+    assert_samples(run_ok("errbar report"), ";first", 10);
+}
+
+TEST(a_closed_stream_lets_no_descriptor_of_ours_reach_the_command)
+{
+    need_sampling();
+    run_ok("errbar -- sh -c 'ls -l /proc/$$/fd | cat >seen' 2>&-");
+    assert_contains(read_file("seen"), " 0 -> ");
+    assert_lacks(read_file("seen"), "anon_inode");
+}
+
 TEST_LOOP(an_attached_process_runs_on_however_errbar_ends, 3)
 {
     need_sampling();
@@ -195,6 +244,8 @@ TEST(a_process_that_cannot_be_attached_to_is_explained)
     become_ordinary_user();
     assert_refused("errbar -p 2147483647", "there is no process 2147483647");
     assert_refused(format("errbar -p %d", roots), "belongs to another user, root");
+    assert_refused("timeout 30 errbar --delay 1h -p 2147483647", "there is no process");
+    assert_refused(format("timeout 30 errbar --delay 1h -p %d", roots), "another user");
     assert_refused(format("errbar -p %d", start_scene(format("%s secretive", work_program()))),
                    "non-dumpable");
     assert_refused("errbar --own-cgroup -- touch ran", "--own-cgroup");
