@@ -40,3 +40,7 @@ struct rule trace_frame_size(struct code *code, uint64_t prologue, uint64_t addr
 
 /* The rule for an address in a Go program on x86, given that of its CFI or RULE_NONE. */
 struct rule go_rule(struct code *code, uint64_t address, bool caller, struct rule described);
+
+/* For a leaf on arm64: `described`, unless an instruction in its row of CFI has made it untrue. */
+struct rule rule_past_lagging_cfi(struct code *code, uint64_t row_start, uint64_t address,
+                                  struct rule described);

@@ -64,10 +64,20 @@ static struct rule rule_for_planted(struct unwind_table *table, struct code *cod
     return planted(goroutine || fiber ? rule_of_kind(RULE_ROOT) : at.rule);
 }
 
+/* On arm64, the CFI of _start takes in a stub that jumps to main. */
+static bool only_jumps(struct code *code, uint64_t address)
+{
+    struct instruction first = code_decode(code, address);
+    return (first.flow == FLOW_PADDING ? code_decode(code, address + first.size) : first).flow ==
+           FLOW_JUMP;
+}
+
 static struct rule rule_for(struct unwind_table *table, struct code *code, uint64_t address,
                             bool caller)
 {
     struct described found = describe(table, address - caller, code->may_block);
+    if (!caller && found.rule.kind == RULE_ROOT && table->arch->link && only_jumps(code, address))
+        return rule_with_offsets(RULE_SP, SOURCE_CODE, 0, 0, 0);
     /* Linkers give the PLT no CFI, or one expression that is right for some layouts only. And the
      * CFI of a 32-bit _start takes in a function that it calls. */
     if (!caller &&
@@ -86,6 +96,8 @@ static struct rule rule_for(struct unwind_table *table, struct code *code, uint6
         struct rule rule = code_sigreturn_rule(code, address);
         return rule.kind == RULE_NONE ? found.rule : rule;
     }
+    if (!caller && table->arch->link && !table->is_go && found.rule.kind <= RULE_FP)
+        return rule_past_lagging_cfi(code, found.span.start, address, found.rule);
     /* Reading code costs a page fault, so only an unlikely place for a call is looked at. */
     bool unlikely = rule_is_empty_frame(table->arch, found.rule) || found.span.end == address;
     if (caller && (unlikely || table->is_go) && !code_follows_call(code, address))

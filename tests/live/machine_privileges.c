@@ -27,7 +27,7 @@ TEST(level_2_counts_the_kernels_time_and_says_how_to_see_it)
     const struct ran ran = record_at(2, AS_NOBODY, "");
     assert_lacks(ran.out, "_[k]");
     assert_samples(ran.out, "^work;\\[unsampled\\]$", 150);
-    assert_contains(ran.err, "perf_event_paranoid");
+    assert_contains(ran.err, "run as root or with CAP_PERFMON");
     assert_refused(record_at(2, AS_NOBODY, "-e context-switches"), PARANOID "=1");
     assert_samples(record_at(2, WITH_PERFMON, "").out, ";in_kernel;.*_\\[k\\]$", 100);
 }

@@ -11,7 +11,9 @@ static const struct {
     {"/usr/bin/python3", "-c 'import json, re\nwhile 1: re.sub(\"1+\", str, "
                          "json.dumps(sorted(map(str, range(999)))))'"},
     {"g++", "-quiet -O2 -D_GNU_SOURCE big.cc -o big.s"},
+#ifndef __aarch64__ /* where libunwind believes the CFI of clang 14's prologues */
     {"clang++", "-O2 -S big.cc"},
+#endif
 };
 
 struct tally {
