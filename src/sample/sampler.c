@@ -286,6 +286,17 @@ bool sampler_follow_launch(struct sampler *sampler, pid_t pid, GError **error)
     return true;
 }
 
+/* Linux 5.10 leaves a CPU's first cgroup event idle until the CPU changes cgroup, which a busy one
+ * may never do. It looks again when the event is enabled. */
+static void restart_events(struct sampler *sampler)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sampler->lock);
+    for (guint i = 0; i < sampler->event_fds->len; i++) {
+        ioctl(g_array_index(sampler->event_fds, int, i), PERF_EVENT_IOC_DISABLE, 0);
+        ioctl(g_array_index(sampler->event_fds, int, i), PERF_EVENT_IOC_ENABLE, 0);
+    }
+}
+
 bool sampler_follow_cgroup(struct sampler *sampler, const char *folder, GError **error)
 {
     scoped_fd int cgroup = folder ? open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
@@ -297,6 +308,8 @@ bool sampler_follow_cgroup(struct sampler *sampler, const char *folder, GError *
         sampler_open_everywhere(sampler, attr, cgroup, folder ? PERF_FLAG_PID_CGROUP : 0);
     if (code == EMFILE || code == ENFILE)
         return explain_descriptors(error, 2 * (size_t)sampler->grant.cpus);
+    if (folder && !code)
+        restart_events(sampler);
     return !code || explain_cpu_wide_refusal(error, code, folder);
 }
 
