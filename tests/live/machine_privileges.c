@@ -66,13 +66,14 @@ TEST_LOOP(yama_costs_only_the_stacks_of_blocked_threads, 3)
     const char *yama = "kernel.yama.ptrace_scope";
     const char *job = format("%s phases 200 600 0", work_program());
     const char *asleep = ";main;phases;.*sleep.*;\\[sleep\\]$";
+    const char *unseen = "\\[unsampled\\];\\[(sleep|other)\\]$"; /* 5.10 has no wchan */
     const struct ran launched =
         run_with_setting(yama, _i, format(AS_NOBODY " errbar -m wall -- %s", job));
-    assert_samples(launched.out, _i < 2 ? asleep : "\\[unsampled\\];\\[sleep\\]$", 40);
+    assert_samples(launched.out, _i < 2 ? asleep : unseen, 40);
     const struct ran attached =
         run_with_setting(yama, _i, format(AS_NOBODY " sh -c '%s & errbar -m wall -p $!'", job));
     assert_samples(attached.out, ";main;phases;first", 5);
-    assert_samples(attached.out, _i < 1 ? asleep : "\\[unsampled\\];\\[sleep\\]$", 40);
+    assert_samples(attached.out, _i < 1 ? asleep : unseen, 40);
     if (_i)
         assert_contains(attached.err, _i == 1 ? "ptrace_scope=0" : "CAP_SYS_PTRACE");
 }
@@ -82,6 +83,7 @@ TEST(a_setuid_command_keeps_its_privilege_and_its_time_is_counted)
     need_throwaway_machine();
     run_ok("install -m 4755 /usr/bin/id id; install -m 4755 %s raised", plugin_built("alpha", ""));
     const struct ran seen = run("errbar --own-cgroup -- " AS_NOBODY " ./raised 200");
+    ck_assert_msg(seen.status == 0, "%s", seen.err);
     assert_samples(seen.out, "^raised;_start;.*;main;alpha", 170);
     become_ordinary_user();
     ck_assert_str_eq(run_ok("errbar -o p.folded -- ./id -u"), "0\n");

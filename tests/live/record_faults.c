@@ -128,8 +128,7 @@ TEST(a_stranger_that_takes_a_targets_id_is_not_counted)
     need_namespaces();
     write_file("job", format("set -e; sleep 60 & ends=$!; sleep 60 & stays=$!\n"
                              "errbar -p $ends,$stays -f json >out & errbar=$!\n"
-                             "until grep -qs errbar-drain /proc/$errbar/task/*/comm && "
-                             "grep -q poll /proc/$errbar/wchan; do sleep 0.01; done\n"
+                             "p=$errbar; until " IS_RECORDING "; do sleep 0.01; done\n"
                              "kill -STOP $errbar; kill $ends; wait $ends || sleep 0.02\n"
                              "echo $((ends - 1)) >/proc/sys/kernel/ns_last_pid\n"
                              "%s listener & [ $! = $ends ]\n"

@@ -47,8 +47,7 @@ pid_t start_scene(const char *command)
 pid_t start_recording(const char *arguments)
 {
     const pid_t pid = start("errbar %s >out 2>err", arguments);
-    wait_until("grep -qx errbar-drain /proc/%d/task/*/comm && grep -q poll /proc/%d/wchan", pid,
-               pid);
+    wait_until("p=%d; " IS_RECORDING, pid);
     return pid;
 }
 
