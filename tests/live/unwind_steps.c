@@ -175,6 +175,8 @@ static const char *const framed_builds[] = {
 
 TEST_LOOP(pc_and_sp_suffice_in_frames_of_fixed_size, G_N_ELEMENTS(framed_builds))
 {
+    if (arch_host()->link)
+        skip("here a leaf's return address is in a third register");
     g_setenv("LD_BIND_NOW", "1", true); /* the lazy resolver keeps its frame in rbx */
     struct stepper stepper = at_entry_of_shapes(framed_builds[_i]);
     stepper.only_pc_and_sp = true;
