@@ -62,6 +62,9 @@ static void deliver(struct every *every, const struct profile *profile)
         /* Later windows would mostly repeat them, and each file holds its own. */
         if (!every->windows)
             output_warn(tree);
+        else if (profile->runs.rows[0].lost > 0)
+            tell(every, NOTE_WARNING, "this window lost %s records, since errbar fell behind",
+                 spell_count((uint64_t)profile->runs.rows[0].lost).text);
         if (every->pusher)
             pusher_add(every->pusher, tree);
         write_files(every, tree);

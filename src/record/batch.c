@@ -2,10 +2,15 @@
 
 #include <sys/eventfd.h>
 
+/* A batch keeps its retired modules open, which is charged at a guess. */
+enum { MOST_SENT_BYTES = 64 << 20, BATCH_BYTES = 4 << 10, MODULE_BYTES = 16 << 10 };
+
 struct conveyor {
     GMutex lock;
     struct batch *filling;
     GQueue sent;
+    size_t sent_bytes;
+    atomic_bool full;
     struct batch *spare; /* its memory is already paged in */
     int fd;
 };
@@ -62,6 +67,14 @@ struct batch *conveyor_filling(struct conveyor *conveyor)
     return conveyor->filling;
 }
 
+static size_t bytes_held_by(const struct batch *batch)
+{
+    return BATCH_BYTES + batch->samples.capacity * sizeof *batch->samples.rows +
+           batch->frames.capacity * sizeof *batch->frames.rows +
+           batch->waits.capacity * sizeof *batch->waits.rows +
+           batch->retired.count * (size_t)MODULE_BYTES;
+}
+
 void conveyor_send(struct conveyor *conveyor, const struct window *window)
 {
     if (window) {
@@ -70,10 +83,17 @@ void conveyor_send(struct conveyor *conveyor, const struct window *window)
     }
     g_mutex_lock(&conveyor->lock);
     g_queue_push_tail(&conveyor->sent, conveyor->filling);
+    conveyor->sent_bytes += bytes_held_by(conveyor->filling);
+    conveyor->full = conveyor->sent_bytes > MOST_SENT_BYTES;
     conveyor->filling =
         conveyor->spare ? g_steal_pointer(&conveyor->spare) : g_new0(struct batch, 1);
     g_mutex_unlock(&conveyor->lock);
     eventfd_write(conveyor->fd, 1);
+}
+
+const atomic_bool *conveyor_full(const struct conveyor *conveyor)
+{
+    return &conveyor->full;
 }
 
 int conveyor_fd(const struct conveyor *conveyor)
@@ -87,7 +107,10 @@ struct batch *conveyor_receive(struct conveyor *conveyor)
     if (eventfd_read(conveyor->fd, &one) != 0)
         return NULL;
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&conveyor->lock);
-    return g_queue_pop_head(&conveyor->sent);
+    struct batch *batch = g_queue_pop_head(&conveyor->sent);
+    conveyor->sent_bytes -= bytes_held_by(batch);
+    conveyor->full = conveyor->sent_bytes > MOST_SENT_BYTES;
+    return batch;
 }
 
 void conveyor_recycle(struct conveyor *conveyor, struct batch *batch)

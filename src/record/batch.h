@@ -5,6 +5,8 @@
 
 #include <errbar/target.h>
 
+#include <stdatomic.h>
+
 struct walked_sample {
     struct task_names task;
     uint64_t time_ns;
@@ -42,6 +44,8 @@ void conveyor_destroy(struct conveyor *conveyor);
 struct batch *conveyor_filling(struct conveyor *conveyor);
 /* Passes that batch on to the reader, with the end of a window unless `window` is NULL. */
 void conveyor_send(struct conveyor *conveyor, const struct window *window);
+/* Set while the batches that wait hold more memory than they should. Any thread. */
+const atomic_bool *conveyor_full(const struct conveyor *conveyor);
 
 /* Readable while batches wait. */
 int conveyor_fd(const struct conveyor *conveyor);

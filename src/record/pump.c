@@ -102,6 +102,9 @@ static void keep_schedule(struct pump *pump)
         const uint64_t round = plan->round_ns ? last_round + *plan->round_ns : UINT64_MAX;
         if (wait_for_work(pump, MIN(MIN(tick, round), end)) || now_ns() >= end)
             return;
+        while (plan->held_up && *plan->held_up)
+            if (wait_for_work(pump, MIN(now_ns() + plan->tick_ns, end)) || now_ns() >= end)
+                return;
         drained = drain(pump);
         if (drained >= round) {
             last_round = drained;

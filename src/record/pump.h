@@ -3,12 +3,16 @@
 
 #include <errbar/alloc.h>
 
+#include <stdatomic.h>
+
 #define LONGEST_TICK_NS (500 * NS_PER_MS)
 
 struct pump_schedule {
     uint64_t start_ns, duration_ns, window_ns; /* a duration or window of 0 is none */
     uint64_t tick_ns;                          /* between the first ticks */
     const _Atomic uint64_t *round_ns; /* the time from one EVENT_ROUND to the next, or NULL */
+    /* While this is set the rings are left to overflow, which the kernel counts. May be NULL. */
+    const atomic_bool *held_up;
 };
 
 /* A pidfd, or -1 with the cause. */

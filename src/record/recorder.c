@@ -119,11 +119,13 @@ bool recorder_start(struct recorder *recorder, const struct scope *scope, int st
     backlog_release(recorder->backlog);
     if (scope->allocations)
         alloc_channel_open(scope->allocations);
-    const struct pump_schedule schedule = {.start_ns = recorder->window_start_ns,
-                                           .duration_ns = recorder->options.duration_ns,
-                                           .window_ns = recorder->options.window_ns,
-                                           .tick_ns = tick_interval(&recorder->grant),
-                                           .round_ns = tracker_round_ns(recorder->tracker)};
+    const struct pump_schedule schedule = {
+        .start_ns = recorder->window_start_ns,
+        .duration_ns = recorder->options.duration_ns,
+        .window_ns = recorder->options.window_ns,
+        .tick_ns = tick_interval(&recorder->grant),
+        .round_ns = tracker_round_ns(recorder->tracker),
+        .held_up = recorder->options.window_ns ? conveyor_full(recorder->conveyor) : NULL};
     pump_schedule(recorder->pump, &schedule, stop_fd);
     return true;
 }
