@@ -11,7 +11,7 @@
  * found or read passes. */
 bool alloc_check_program(const char *program, GError **error);
 
-/* The memory shared with one command and its descendants. The notes must outlive it. */
+/* The rings of one command and its descendants. The notes must outlive it. */
 struct alloc_channel;
 /* `interval` is the mean number of bytes between samples. Starts no thread. */
 struct alloc_channel *alloc_channel_create(uint64_t interval, struct notes *notes, GError **error);
@@ -20,13 +20,18 @@ uint64_t alloc_channel_interval(const struct alloc_channel *channel);
 /* Our environment, with what makes a program load the library. It lasts as long as the channel. */
 char *const *alloc_channel_environment(const struct alloc_channel *channel);
 
+/* Between these two, a thread takes the rings of a command that runs before anything drains. */
+void alloc_channel_begin_delay(struct alloc_channel *channel);
+void alloc_channel_end_delay(struct alloc_channel *channel);
+
 /* The library records from the first of these calls to the second. Any thread. */
 void alloc_channel_open(struct alloc_channel *channel);
 void alloc_channel_close(struct alloc_channel *channel);
 
-/* Makes an epoll set wake, with 0 as the data, when the ring should be drained. */
+/* Makes an epoll set wake, with 0 as the data, when the rings should be drained. */
 void alloc_channel_watch(const struct alloc_channel *channel, int epoll_fd);
-/* sampler_drain, with allocations and frees in their places among the kernel's events. */
+/* sampler_drain, with allocations and frees in their places among the kernel's events of their
+ * process. */
 uint64_t alloc_channel_drain(struct alloc_channel *channel, struct sampler *sampler,
                              event_reader *reader, void *context);
 
@@ -36,7 +41,8 @@ struct alloc_losses {
 
 /* After the last drain: notes all that was not seen, and returns what was lost. */
 struct alloc_losses alloc_channel_settle(struct alloc_channel *channel);
-/* Fails if no program ever called the library, so that an empty profile would mean nothing. */
+/* After that: fails if no program ever called the library, so that an empty profile would mean
+ * nothing. */
 bool alloc_channel_was_used(const struct alloc_channel *channel, GError **error);
 
 /* What one sample of a block of `size` bytes stands for. */

@@ -1,25 +1,34 @@
-/* The memory that errbar shares with the library that it preloads. Both sides include this, so it
- * needs libc alone. Any thread of any process writes, holding the lock; one thread reads. */
+/* What errbar shares with the library that it preloads. Both sides include this, so it needs libc
+ * alone.
+ *
+ * A process can give up privileges at any time, so no two share anything that they can write. Each
+ * makes a ring of its own, a sealed memfd that its children do not inherit, and hands it over
+ * through errbar's socket. The kernel says whose it is, and keeps it if the process dies first.
+ * All of them read the board, which only errbar writes. */
 #pragma once
 
 #include <linux/futex.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 #include <unistd.h>
 
-/* Holds "SEGMENT:TOKEN". System V memory needs no descriptor and no path in the target. */
+/* Holds "SEGMENT:TOKEN:PID:UID": the board's System V segment, which needs no descriptor and no
+ * path; a secret that goes with each ring; and who errbar is. */
 #define ALLOC_VARIABLE "ERRBAR_ALLOC"
 #define ALLOC_LIBRARY "liberrbar-alloc.so"
 
 enum {
-    ALLOC_RING_VERSION = 1,
-    ALLOC_RING_BYTES = 4 << 20,
+    ALLOC_RING_VERSION = 2,
+    ALLOC_RING_BYTES = 1 << 20,
     ALLOC_WAKE_BYTES = ALLOC_RING_BYTES / 4,
     ALLOC_MAX_STACK = 256 << 10,
     ALLOC_REGISTERS = 33,
+    /* A process that cannot hand over a ring maps this much anonymous code for a moment, since the
+     * kernel tells errbar of that. A whole number of pages of any size. */
+    ALLOC_DISTRESS_BYTES = 1009 << 16,
 };
 
 /* The function that the program called. */
@@ -49,9 +58,9 @@ enum alloc_record_kind {
 /* Its size is a multiple of 8, and it never wraps around the ring's end. */
 struct alloc_record {
     uint32_t size, kind;
-    int32_t pid, tid;
+    int32_t tid, unused;
     uint64_t time_ns; /* CLOCK_MONOTONIC, read under the lock, so records are in time order */
-    uint64_t serial;  /* of the block; unique over all processes, and never 0 */
+    uint64_t serial;  /* of the block; unique in its ring, and never 0 */
 };
 
 struct alloc_sample {
@@ -65,44 +74,47 @@ struct alloc_sample {
 
 enum alloc_phase { ALLOC_WAITING, ALLOC_RECORDING, ALLOC_ENDED };
 
-/* Process ids and times from other namespaces would match nothing that the kernel tells errbar. */
-struct alloc_namespaces {
-    uint64_t pid, time; /* 0 if unknown */
+/* Any user can read it. */
+struct alloc_board {
+    uint64_t version;
+    uint64_t interval; /* mean bytes between samples */
+    uint64_t time_namespace;
+    struct sockaddr_un address; /* abstract */
+    uint32_t address_size;
+    atomic_uint phase;
+    atomic_uint bell; /* a futex to wake when a ring should be drained */
 };
 
+/* Any thread of its process writes, holding a lock; one thread of errbar reads. */
 struct alloc_ring {
-    uint64_t version, token;
-    uint64_t interval; /* mean bytes between samples */
-    struct alloc_namespaces namespaces;
-    atomic_uint phase;
-
-    _Atomic uint64_t seeds, serials;
-    _Atomic uint64_t programs;  /* that have loaded the library */
-    _Atomic uint64_t strangers; /* processes in other namespaces */
+    atomic_uint hooked; /* a program has loaded the library, and calls it */
     _Atomic uint64_t lost_samples, lost_bytes, lost_frees;
 
-    /* Robust, since a writer can be killed at any point. It moves `head` last. */
-    _Alignas(64) pthread_mutex_t lock;
-    _Atomic uint64_t head;
-    _Atomic uint64_t given_up_at; /* 1 + head + tail, when a writer last waited in vain */
-    atomic_uint rung;             /* the bell has been rung since the last drain */
-    atomic_uint bell, drains;     /* futexes that count */
+    _Alignas(64) _Atomic uint64_t head; /* moves last, since a writer can be killed at any point */
+    atomic_uint rung;                   /* the bell has been rung since the last drain */
+    atomic_uint drains;                 /* a futex that counts */
 
     _Alignas(64) _Atomic uint64_t tail;
     _Alignas(64) uint8_t bytes[ALLOC_RING_BYTES];
 };
 
-static inline struct alloc_namespaces alloc_own_namespaces(void)
+/* Times from another would match nothing that the kernel tells errbar. 0 if unknown. */
+static inline uint64_t alloc_time_namespace(void)
 {
-    struct stat pid, time;
-    return (struct alloc_namespaces){stat("/proc/self/ns/pid", &pid) == 0 ? pid.st_ino : 0,
-                                     stat("/proc/self/ns/time", &time) == 0 ? time.st_ino : 0};
+    struct stat namespace;
+    return stat("/proc/self/ns/time", &namespace) == 0 ? namespace.st_ino : 0;
+}
+
+/* Returns whether anyone was waiting. It needs no right to write. */
+static inline int alloc_wake(const atomic_uint *futex)
+{
+    return syscall(SYS_futex, futex, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0) > 0;
 }
 
 static inline void alloc_signal(atomic_uint *futex)
 {
     ++*futex;
-    syscall(SYS_futex, futex, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);
+    alloc_wake(futex);
 }
 
 /* Returns at once if the futex has been signalled since it held `seen`. */

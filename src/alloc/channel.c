@@ -1,48 +1,34 @@
-/* Making, opening and closing the memory that is shared with the target. */
+/* Making, opening and closing the way from the command's processes to errbar. */
 #include "private.h"
 
 #include <errno.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
 
-static uint64_t random_word(void)
-{
-    return (uint64_t)g_random_int() << 32 | g_random_int();
-}
-
-static void init_ring(struct alloc_ring *ring, uint64_t interval)
-{
-    ring->version = ALLOC_RING_VERSION;
-    ring->token = random_word();
-    ring->seeds = random_word();
-    ring->interval = interval;
-    ring->namespaces = alloc_own_namespaces();
-    pthread_mutexattr_t kind;
-    pthread_mutexattr_init(&kind);
-    pthread_mutexattr_setpshared(&kind, PTHREAD_PROCESS_SHARED);
-    pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
-    pthread_mutexattr_settype(&kind, PTHREAD_MUTEX_ERRORCHECK);
-    pthread_mutex_init(&ring->lock, &kind);
-    pthread_mutexattr_destroy(&kind);
-}
+enum { USHER_WAIT_MS = 10 };
 
 /* Linux lets a removed segment be attached for as long as it has a user, so none is left behind
- * however we end. It holds stack bytes, and so is for our user alone. */
-static bool share_ring(struct alloc_channel *channel, GError **error)
+ * however we end. Once we have it, others may only read it. */
+static bool share_board(struct alloc_channel *channel, GError **error)
 {
-    const int segment = shmget(IPC_PRIVATE, sizeof *channel->ring, S_IRUSR | S_IWUSR);
+    const int segment = shmget(IPC_PRIVATE, sizeof *channel->board, S_IRUSR | S_IWUSR);
     void *memory = segment < 0 ? MAP_FAILED : shmat(segment, NULL, 0);
     const int code = errno;
+    shmctl(segment, IPC_SET,
+           &(struct shmid_ds){.shm_perm = {.uid = geteuid(), .gid = getegid(), .mode = 0444}});
     shmctl(segment, IPC_RMID, NULL);
     if (memory == MAP_FAILED)
         return fail_errno(error, code, "cannot share memory with the command (see 'ipcs -l')");
-    channel->ring = memory;
-    init_ring(channel->ring, channel->interval);
-    channel->environment = preload_environment(segment, channel->ring->token, error);
-    return channel->environment;
+    channel->board = memory;
+    channel->board->version = ALLOC_RING_VERSION;
+    channel->board->interval = channel->interval;
+    channel->board->time_namespace = alloc_time_namespace();
+    return reception_init(&channel->reception, channel->board, error) &&
+           (channel->environment = preload_environment(segment, channel->reception.token, error));
 }
 
 struct alloc_channel *alloc_channel_create(uint64_t interval, struct notes *notes, GError **error)
@@ -54,7 +40,7 @@ struct alloc_channel *alloc_channel_create(uint64_t interval, struct notes *note
     channel->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (channel->wake_fd < 0)
         fail_errno(error, errno, "cannot wait for allocations");
-    else if (share_ring(channel, error))
+    else if (share_board(channel, error))
         return channel;
     alloc_channel_destroy(channel);
     return NULL;
@@ -62,11 +48,12 @@ struct alloc_channel *alloc_channel_create(uint64_t interval, struct notes *note
 
 void alloc_channel_destroy(struct alloc_channel *channel)
 {
-    if (channel->ring) {
+    if (channel->board) {
         alloc_channel_close(channel);
         if (channel->listener)
             g_thread_join(channel->listener);
-        shmdt(channel->ring);
+        reception_deinit(&channel->reception);
+        shmdt(channel->board);
     }
     fd_clear(&channel->wake_fd);
     coverage_destroy(channel->coverage);
@@ -86,17 +73,42 @@ char *const *alloc_channel_environment(const struct alloc_channel *channel)
 
 void alloc_channel_watch(const struct alloc_channel *channel, int epoll_fd)
 {
-    epoll_ctl(epoll_fd, EPOLL_CTL_ADD, channel->wake_fd,
-              &(struct epoll_event){.events = EPOLLIN | EPOLLET});
+    struct epoll_event edge = {.events = EPOLLIN | EPOLLET};
+    epoll_ctl(epoll_fd, EPOLL_CTL_ADD, channel->wake_fd, &edge);
+    epoll_ctl(epoll_fd, EPOLL_CTL_ADD, channel->reception.epoll_fd, &edge);
 }
 
-/* The target holds no descriptor to wake us with, and epoll cannot wait for a futex. */
+static void *usher(void *opaque)
+{
+    struct alloc_channel *channel = opaque;
+    while (channel->ushering) {
+        poll(&(struct pollfd){.fd = channel->reception.epoll_fd, .events = POLLIN}, 1,
+             USHER_WAIT_MS);
+        reception_admit(&channel->reception);
+        reception_sweep(&channel->reception, now_ns());
+    }
+    return NULL;
+}
+
+void alloc_channel_begin_delay(struct alloc_channel *channel)
+{
+    channel->ushering = true;
+    channel->usher = g_thread_new("errbar-usher", usher, channel);
+}
+
+void alloc_channel_end_delay(struct alloc_channel *channel)
+{
+    channel->ushering = false;
+    g_thread_join(g_steal_pointer(&channel->usher));
+}
+
+/* The target holds no descriptor to wake us with, and epoll cannot wait for a futex. The wait is
+ * bounded, since whoever reads the board could move us to another futex. */
 static void *listen_for_bell(void *opaque)
 {
     struct alloc_channel *channel = opaque;
-    for (unsigned seen = 0; !channel->closed;) {
-        alloc_await(&channel->ring->bell, seen, NULL);
-        seen = channel->ring->bell;
+    while (!channel->closed) {
+        alloc_await(&channel->board->bell, 0, &(struct timespec){.tv_sec = 1});
         eventfd_write(channel->wake_fd, 1);
     }
     return NULL;
@@ -105,36 +117,32 @@ static void *listen_for_bell(void *opaque)
 void alloc_channel_open(struct alloc_channel *channel)
 {
     channel->listener = g_thread_new("errbar-bell", listen_for_bell, channel);
-    channel->ring->phase = ALLOC_RECORDING;
+    channel->board->phase = ALLOC_RECORDING;
 }
 
 void alloc_channel_close(struct alloc_channel *channel)
 {
-    channel->ring->phase = ALLOC_ENDED;
+    channel->board->phase = ALLOC_ENDED;
     channel->closed = true;
-    alloc_signal(&channel->ring->bell);
+    alloc_signal(&channel->board->bell);
 }
 
 struct alloc_losses alloc_channel_settle(struct alloc_channel *channel)
 {
-    const struct alloc_ring *ring = channel->ring;
-    coverage_report(channel->coverage, channel->notes);
-    if (ring->strangers)
-        notes_add(channel->notes, NOTE_WARNING,
-                  "the allocations of processes in another PID or time namespace are not in the "
-                  "profile.\nRun errbar inside that namespace.");
-    if (ring->lost_frees)
+    const struct ring_totals *totals = &channel->reception.totals;
+    reception_sweep(&channel->reception, UINT64_MAX);
+    coverage_report(channel->coverage, totals->refused, channel->notes);
+    if (totals->lost_frees)
         notes_add(channel->notes, NOTE_WARNING,
                   "the freeing of up to %" PRIu64 " sampled blocks was not recorded, so --live may "
                   "show leaks that are none",
-                  (uint64_t)ring->lost_frees);
-    return (struct alloc_losses){MIN(ring->lost_samples, INT64_MAX),
-                                 MIN(ring->lost_bytes, INT64_MAX)};
+                  totals->lost_frees);
+    return totals->losses;
 }
 
 bool alloc_channel_was_used(const struct alloc_channel *channel, GError **error)
 {
-    return channel->ring->programs ||
+    return channel->reception.totals.hooked ||
            fail(error, "no allocations were recorded, since no program called " ALLOC_LIBRARY
                        ".\nSee 'man errbar-alloc' for what -m alloc covers.");
 }

@@ -37,7 +37,8 @@ char **preload_environment(int segment, uint64_t token, GError **error)
     }
     /* Ours comes first, so that an allocator which the user preloads is the one that it calls. */
     g_autofree char *preload = g_strjoin(":", library, g_getenv("LD_PRELOAD"), NULL);
-    g_autofree char *ring = g_strdup_printf("%d:%" PRIu64, segment, token);
+    g_autofree char *ring =
+        g_strdup_printf("%d:%" PRIu64 ":%d:%u", segment, token, getpid(), geteuid());
     char **environment = g_environ_setenv(g_get_environ(), "LD_PRELOAD", preload, true);
     /* AddressSanitizer would end the program for not coming first, though every call reaches it. */
     g_autofree char *asan =

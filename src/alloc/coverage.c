@@ -1,6 +1,8 @@
 /* The kernel tells of every exec, and the library of every program that loads it. */
 #include "private.h"
 
+#include <inttypes.h>
+
 enum { MOST_NAMES = 5 };
 /* A program that is younger than this when the recording ends may still be loading. */
 #define LOADING_NS (500 * NS_PER_MS)
@@ -13,13 +15,14 @@ struct program {
 struct coverage {
     GHashTable *loading;          /* by process id: programs that have not yet been heard from */
     GPtrArray *missed, *bypassed; /* distinct names, up to one more than are shown */
+    uint64_t unreached;           /* processes that could not hand over a ring */
 };
 
 struct coverage *coverage_create(void)
 {
     const struct coverage coverage = {g_hash_table_new_full(NULL, NULL, NULL, g_free),
                                       g_ptr_array_new_with_free_func(g_free),
-                                      g_ptr_array_new_with_free_func(g_free)};
+                                      g_ptr_array_new_with_free_func(g_free), 0};
     return g_memdup2(&coverage, sizeof coverage);
 }
 
@@ -46,8 +49,14 @@ static void stop_waiting(struct coverage *coverage, pid_t pid, GPtrArray *names)
     g_hash_table_remove(coverage->loading, GINT_TO_POINTER(pid));
 }
 
-void coverage_apply(struct coverage *coverage, const struct event *event)
+bool coverage_apply(struct coverage *coverage, const struct event *event)
 {
+    if (event->type == EVENT_MAP && !event->mapping.inode && !event->mapping.build_id_size &&
+        event->mapping.end - event->mapping.start == ALLOC_DISTRESS_BYTES) {
+        coverage->unreached++;
+        stop_waiting(coverage, event->pid, NULL);
+        return false;
+    }
     if (event->type == EVENT_EXEC || (event->type == EVENT_EXIT && event->pid == event->tid))
         stop_waiting(coverage, event->pid, coverage->missed);
     if (event->type == EVENT_EXEC) {
@@ -56,6 +65,7 @@ void coverage_apply(struct coverage *coverage, const struct event *event)
         g_hash_table_insert(coverage->loading, GINT_TO_POINTER(event->pid),
                             g_memdup2(&program, sizeof program));
     }
+    return true;
 }
 
 void coverage_loaded(struct coverage *coverage, pid_t pid, bool bypassed)
@@ -75,7 +85,7 @@ static void warn_of(struct notes *notes, const GPtrArray *names, const char *rea
     notes_add(notes, NOTE_WARNING, "the profile misses the allocations of %s.\n%s", clean, reason);
 }
 
-void coverage_report(struct coverage *coverage, struct notes *notes)
+void coverage_report(struct coverage *coverage, uint64_t refused_rings, struct notes *notes)
 {
     GHashTableIter programs;
     g_hash_table_iter_init(&programs, coverage->loading);
@@ -85,8 +95,17 @@ void coverage_report(struct coverage *coverage, struct notes *notes)
             add_name(coverage->missed, program->name);
     }
     warn_of(notes, coverage->missed,
-            "A program is not seen if it is static, setuid, 32-bit or built on musl, or starts as "
-            "another user or without LD_PRELOAD and " ALLOC_VARIABLE ".");
+            "A program is not seen if it is static, setuid, 32-bit or built on musl, cannot "
+            "read " ALLOC_LIBRARY
+            ", or starts in another IPC namespace or without LD_PRELOAD and " ALLOC_VARIABLE ".");
     warn_of(notes, coverage->bypassed,
             "A malloc in the executable, or earlier in LD_PRELOAD, takes the place of errbar's.");
+    const uint64_t unreached = coverage->unreached + refused_rings;
+    if (unreached)
+        notes_add(
+            notes, NOTE_WARNING,
+            "the profile misses the allocations of %" PRIu64 " process%s that could not reach "
+            "errbar.\nThe causes are another PID, time or network namespace, a sandbox, a low "
+            "limit on descriptors or file size, and an errbar that stands still.",
+            unreached, unreached == 1 ? "" : "es");
 }

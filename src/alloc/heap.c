@@ -41,11 +41,17 @@ struct block_estimate estimate_block(uint64_t size, uint64_t interval)
     return (struct block_estimate){calls, bytes, bytes * bytes * exp(-intervals)};
 }
 
+/* Serials of different processes differ only in their high bits. */
+static guint hash_serial(const void *serial)
+{
+    return (guint)hash_mix(*(const uint64_t *)serial);
+}
+
 struct heap *heap_create(struct profile *profile, uint32_t run)
 {
     struct heap heap = {.profile = profile,
                         .run = run,
-                        .live = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free),
+                        .live = g_hash_table_new_full(hash_serial, g_int64_equal, NULL, g_free),
                         .spare_calls = g_array_new(false, true, sizeof(double))};
     for (size_t entry = 0; entry < ENTRY_COUNT; entry++)
         heap.entry_locations[entry] = NO_ID;

@@ -163,8 +163,12 @@ static int start_launched(struct session *session, bool stdout_to_stderr, GError
         return (*error)->code == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
     if (!options->delay_ns)
         return 0;
+    if (session->allocations)
+        alloc_channel_begin_delay(session->allocations);
     if (launch_ends_within(launch, options->delay_ns, session->signal_fd))
         notes_add(session->notes, NOTE_WARNING, "the command ended before --delay was over");
+    if (session->allocations)
+        alloc_channel_end_delay(session->allocations);
     return start_recorders(session, scope, error) ? 0 : EXIT_OWN_FAILURE;
 }
 

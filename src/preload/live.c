@@ -62,7 +62,8 @@ void live_add(const void *block, uint64_t serial)
             }
         }
     }
-    ring->lost_frees++;
+    if (process->has_ring)
+        ring->lost_frees++;
 }
 
 uint64_t live_remove(const void *block)

@@ -5,6 +5,7 @@
 
 #include <errbar/alloc_ring.h>
 
+#include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -29,19 +30,36 @@ struct allocator {
 
 /* A forked child finds this all zeros. */
 struct process {
-    pid_t pid;
-    bool stranger;         /* it is in other namespaces than errbar */
-    uint64_t first_serial; /* blocks before it are copies of an ancestor's */
+    pthread_once_t joined;
+    bool has_ring;
+    uint64_t first_serial;        /* blocks before it are copies of an ancestor's */
+    pthread_mutex_t lock;         /* over writing; robust, since a vforked child shares it */
+    _Atomic uint64_t given_up_at; /* 1 + head + tail, when a writer last waited in vain */
 };
 
 extern struct allocator next;
-extern struct alloc_ring *ring; /* NULL if there is no errbar to tell */
+extern struct alloc_board *board; /* read-only; NULL if there is no errbar to tell */
+extern struct process *process;
+extern struct alloc_ring *ring; /* mapped only if process->has_ring */
+extern uint64_t last_serial;    /* under the lock */
 extern uintptr_t main_stack_top;
 
-/* Fills `next` and `ring`. Creating a thread allocates, so the first call precedes all threads. */
+/* Fills `next` and `board`. Creating a thread allocates, so the first call precedes all threads. */
 void library_start(void);
-/* NULL unless its allocations are being recorded. */
-const struct process *recorded_process(void);
+/* Whether this process's allocations are being recorded, and so it has a ring. */
+bool is_recorded(void);
+
+/* handover.c */
+
+struct errbar_identity {
+    uint64_t token;
+    pid_t pid;
+    uid_t uid;
+};
+
+/* Maps a new ring, at `hint` if that is free, and gives it to errbar. NULL if errbar is out of
+ * reach. It holds two descriptors meanwhile, so call it while there is one thread. */
+struct alloc_ring *hand_over_ring(const struct errbar_identity *errbar, void *hint);
 
 /* operators.c */
 
@@ -101,9 +119,9 @@ uint64_t live_remove(const void *block);
 /* Takes the lock and returns room for `size` bytes, or NULL after a bounded wait. */
 struct alloc_record *record_begin(size_t size);
 /* Stamps and publishes the record, whose final size may be smaller. */
-void record_end(struct alloc_record *record, enum alloc_record_kind kind, size_t size, pid_t pid,
+void record_end(struct alloc_record *record, enum alloc_record_kind kind, size_t size,
                 uint64_t serial);
 /* Both steps, for a record with no body. */
-bool record_write(enum alloc_record_kind kind, pid_t pid, uint64_t serial);
+bool record_write(enum alloc_record_kind kind, uint64_t serial);
 
 #pragma GCC visibility pop

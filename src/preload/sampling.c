@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/uio.h>
+#include <time.h>
 
 /* Where a stack's top is unknown, as in a coroutine, most of a long copy would be wasted. */
 enum { BLIND_COPY = 64 << 10, SMALLEST_PAGE = 4096 };
@@ -38,15 +39,17 @@ static double random_exponential(void)
 
 static size_t draw_countdown(void)
 {
-    if (!ring || ring->phase == ALLOC_ENDED)
+    if (!board || board->phase == ALLOC_ENDED)
         return SIZE_MAX;
-    return (size_t)(random_exponential() * (double)ring->interval) + 1;
+    return (size_t)(random_exponential() * (double)board->interval) + 1;
 }
 
 void countdown_start(void)
 {
     library_start();
-    random_state = ring ? ring->seeds++ : 0;
+    struct timespec now;
+    syscall(SYS_clock_gettime, (long)CLOCK_MONOTONIC, &now); /* a sanitizer's is not ready yet */
+    random_state = (uint64_t)gettid() << 42 ^ (uint64_t)now.tv_sec << 30 ^ (uint64_t)now.tv_nsec;
     random_state = random_word();
     countdown = draw_countdown();
 }
@@ -116,8 +119,7 @@ static size_t copy_stack(void *to, const struct stack_span *span)
 }
 
 /* Returns the block's serial, or 0 if there was no room. */
-__attribute__((noinline)) static uint64_t write_sample(pid_t pid, size_t size,
-                                                       enum alloc_entry entry)
+__attribute__((noinline)) static uint64_t write_sample(size_t size, enum alloc_entry entry)
 {
     uint64_t registers[ALLOC_REGISTERS] = {0};
     const struct stack_span span = span_from(save_registers(registers));
@@ -130,22 +132,22 @@ __attribute__((noinline)) static uint64_t write_sample(pid_t pid, size_t size,
     sample->stack_size = (uint32_t)copied;
     sample->entry = (uint16_t)entry;
     sample->copy_full = copied == span.size && !span.reaches_top;
-    const uint64_t serial = ++ring->serials;
-    record_end(&sample->record, ALLOC_SAMPLED, sizeof *sample + copied, pid, serial);
+    const uint64_t serial = ++last_serial;
+    record_end(&sample->record, ALLOC_SAMPLED, sizeof *sample + copied, serial);
     return serial;
 }
 
 void *take_sample(void *block, size_t size, size_t reached, enum alloc_entry entry)
 {
     const int saved_errno = errno;
-    const struct process *process = recorded_process();
-    const uint64_t serial = process ? write_sample(process->pid, size, entry) : 0;
+    const bool recorded = is_recorded();
+    const uint64_t serial = recorded ? write_sample(size, entry) : 0;
     if (serial) {
         live_add(block, serial);
-    } else if (process) {
+    } else if (recorded) {
         ring->lost_samples++;
         /* An interval for the sampled byte and the rest of the block: on average, its size. */
-        ring->lost_bytes += ring->interval + size - reached;
+        ring->lost_bytes += board->interval + size - reached;
     }
     countdown = draw_countdown();
     errno = saved_errno;
@@ -157,9 +159,7 @@ void report_free(uint64_t serial)
     if (!serial)
         return;
     const int saved_errno = errno;
-    const struct process *process = recorded_process();
-    if (process && serial >= process->first_serial &&
-        !record_write(ALLOC_FREED, process->pid, serial))
+    if (is_recorded() && serial >= process->first_serial && !record_write(ALLOC_FREED, serial))
         ring->lost_frees++;
     errno = saved_errno;
 }

@@ -1,4 +1,4 @@
-/* Finding the program's allocator and errbar's ring, at start-up and after a fork. */
+/* Finding the program's allocator and errbar, at start-up and after a fork. */
 #include "preload.h"
 
 #include <dlfcn.h>
@@ -34,9 +34,12 @@ static void start_and_free(void *block)
 }
 
 struct allocator next = {.malloc = refuse_malloc, .calloc = refuse_calloc, .free = start_and_free};
+struct alloc_board *board;
+struct process *process;
 struct alloc_ring *ring;
+uint64_t last_serial;
 uintptr_t main_stack_top;
-static struct process *process;
+static struct errbar_identity errbar;
 
 #define FIND_NEXT(name) (next.name = dlsym(RTLD_NEXT, #name))
 
@@ -66,34 +69,38 @@ static uint64_t take_number(const char **text)
 }
 
 /* The variable can outlive errbar, and its segment's id can then be another program's. */
-static struct alloc_ring *attach_ring(const char *variable)
+static struct alloc_board *attach_board(const char *variable)
 {
     const int id = (int)take_number(&variable);
+    errbar.token = take_number(&variable);
+    errbar.pid = (pid_t)take_number(&variable);
+    errbar.uid = (uid_t)take_number(&variable);
     struct shmid_ds segment;
-    if (shmctl(id, IPC_STAT, &segment) != 0 || segment.shm_segsz != sizeof *ring)
+    if (shmctl(id, IPC_STAT, &segment) != 0 || segment.shm_segsz != sizeof *board)
         return NULL;
-    struct alloc_ring *found = shmat(id, NULL, 0);
+    struct alloc_board *found = shmat(id, NULL, SHM_RDONLY);
     if (found == MAP_FAILED)
         return NULL;
-    if (found->version == ALLOC_RING_VERSION && found->token == take_number(&variable))
+    if (found->version == ALLOC_RING_VERSION)
         return found;
     shmdt(found);
     return NULL;
 }
 
-static bool differ(uint64_t ours, uint64_t errbars)
+static void join(void)
 {
-    return ours && errbars && ours != errbars;
-}
-
-static void identify_process(void)
-{
-    const struct alloc_namespaces own = alloc_own_namespaces();
-    process->stranger =
-        differ(own.pid, ring->namespaces.pid) || differ(own.time, ring->namespaces.time);
-    ring->strangers += process->stranger;
-    process->first_serial = ring->serials + 1;
-    process->pid = getpid();
+    if (board->phase == ALLOC_ENDED)
+        return;
+    pthread_mutexattr_t kind;
+    pthread_mutexattr_init(&kind);
+    pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
+    pthread_mutexattr_settype(&kind, PTHREAD_MUTEX_ERRORCHECK);
+    pthread_mutex_init(&process->lock, &kind);
+    process->first_serial = last_serial + 1;
+    /* In its parent's place, in case the fork was in a signal handler that interrupted a writer. */
+    struct alloc_ring *made = hand_over_ring(&errbar, ring);
+    ring = made ? made : ring;
+    process->has_ring = made;
 }
 
 static void connect_to_errbar(void)
@@ -107,9 +114,9 @@ static void connect_to_errbar(void)
         return;
     /* The kernel puts these bytes on the first stack, above every frame. */
     main_stack_top = getauxval(AT_RANDOM);
-    ring = attach_ring(variable);
-    if (ring)
-        identify_process();
+    board = attach_board(variable);
+    if (board)
+        pthread_once(&process->joined, join);
 }
 
 void library_start(void)
@@ -131,13 +138,12 @@ void library_start(void)
     errno = saved_errno;
 }
 
-const struct process *recorded_process(void)
+bool is_recorded(void)
 {
-    if (!ring || ring->phase != ALLOC_RECORDING)
-        return NULL;
-    if (!process->pid) /* made by a fork that runs no handlers */
-        identify_process();
-    return process->stranger ? NULL : process;
+    if (!board || board->phase != ALLOC_RECORDING)
+        return false;
+    pthread_once(&process->joined, join); /* after a fork that runs no handlers */
+    return process->has_ring;
 }
 
 /* Children that kept their parent's countdown would all sample the same allocations. */
@@ -145,8 +151,7 @@ static void after_fork(void)
 {
     const int saved_errno = errno;
     countdown = 0;
-    if (ring->phase != ALLOC_ENDED)
-        identify_process();
+    pthread_once(&process->joined, join);
     errno = saved_errno;
 }
 
@@ -164,12 +169,13 @@ __attribute__((constructor)) static void announce(void)
 {
     const int saved_errno = errno;
     countdown_start();
-    if (ring) {
+    if (board) {
         __register_atfork(NULL, NULL, after_fork, NULL);
         const bool bypassed = is_bypassed();
-        ring->programs += !bypassed && !process->stranger;
-        if (recorded_process())
-            record_write(bypassed ? ALLOC_BYPASSED : ALLOC_HOOKED, process->pid, 0);
+        if (process->has_ring)
+            ring->hooked = !bypassed;
+        if (is_recorded())
+            record_write(bypassed ? ALLOC_BYPASSED : ALLOC_HOOKED, 0);
     }
     errno = saved_errno;
 }

@@ -22,15 +22,15 @@ static struct alloc_record *record_at(uint64_t position)
 /* Returns an errno value; EDEADLK in a signal handler that interrupted the holder. */
 static int take_lock(bool patient)
 {
-    int code = pthread_mutex_trylock(&ring->lock);
+    int code = pthread_mutex_trylock(&process->lock);
     if (code == EBUSY && patient) {
         struct timespec deadline;
         clock_gettime(CLOCK_REALTIME, &deadline);
         deadline.tv_sec += (deadline.tv_nsec + WAIT_NS) / NS_PER_S;
         deadline.tv_nsec = (deadline.tv_nsec + WAIT_NS) % NS_PER_S;
-        code = pthread_mutex_timedlock(&ring->lock, &deadline);
+        code = pthread_mutex_timedlock(&process->lock, &deadline);
     }
-    return code == EOWNERDEAD ? pthread_mutex_consistent(&ring->lock) : code;
+    return code == EOWNERDEAD ? pthread_mutex_consistent(&process->lock) : code;
 }
 
 static struct alloc_record *find_room(size_t size)
@@ -48,27 +48,28 @@ static struct alloc_record *find_room(size_t size)
     return record_at(head + skipped);
 }
 
+/* The bell keeps no count, so if nobody was listening, the next record rings again. */
 static void ring_bell(void)
 {
-    if (!ring->rung && !atomic_exchange(&ring->rung, true))
-        alloc_signal(&ring->bell);
+    if (!ring->rung && !atomic_exchange(&ring->rung, true) && !alloc_wake(&board->bell))
+        ring->rung = false;
 }
 
 struct alloc_record *record_begin(size_t size)
 {
     uint64_t position = 0;
-    for (unsigned waits = 0; waits < WAITS && ring->phase == ALLOC_RECORDING; waits++) {
+    for (unsigned waits = 0; waits < WAITS && board->phase == ALLOC_RECORDING; waits++) {
         const unsigned drains = ring->drains;
         const uint64_t now_at = 1 + ring->head + ring->tail;
         waits = now_at == position ? waits : 0;
         position = now_at;
-        const bool patient = ring->given_up_at != position;
+        const bool patient = process->given_up_at != position;
         const int code = take_lock(patient);
         if (!code) {
             struct alloc_record *record = find_room(padded(size));
             if (record)
                 return record;
-            pthread_mutex_unlock(&ring->lock);
+            pthread_mutex_unlock(&process->lock);
         }
         if (!patient || (code && code != ETIMEDOUT))
             return NULL;
@@ -77,11 +78,11 @@ struct alloc_record *record_begin(size_t size)
             alloc_await(&ring->drains, drains, &(struct timespec){.tv_nsec = WAIT_NS});
         }
     }
-    ring->given_up_at = position;
+    process->given_up_at = position;
     return NULL;
 }
 
-void record_end(struct alloc_record *record, enum alloc_record_kind kind, size_t size, pid_t pid,
+void record_end(struct alloc_record *record, enum alloc_record_kind kind, size_t size,
                 uint64_t serial)
 {
     struct timespec now;
@@ -89,20 +90,19 @@ void record_end(struct alloc_record *record, enum alloc_record_kind kind, size_t
     *record =
         (struct alloc_record){.size = (uint32_t)padded(size),
                               .kind = kind,
-                              .pid = pid,
-                              .tid = kind == ALLOC_SAMPLED ? gettid() : pid,
+                              .tid = kind == ALLOC_SAMPLED ? gettid() : 0,
                               .time_ns = (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec,
                               .serial = serial};
     const uint64_t head = atomic_fetch_add(&ring->head, padded(size)) + padded(size);
-    pthread_mutex_unlock(&ring->lock);
+    pthread_mutex_unlock(&process->lock);
     if ((int64_t)(head - ring->tail) >= ALLOC_WAKE_BYTES)
         ring_bell();
 }
 
-bool record_write(enum alloc_record_kind kind, pid_t pid, uint64_t serial)
+bool record_write(enum alloc_record_kind kind, uint64_t serial)
 {
     struct alloc_record *record = record_begin(sizeof *record);
     if (record)
-        record_end(record, kind, sizeof *record, pid, serial);
+        record_end(record, kind, sizeof *record, serial);
     return record;
 }

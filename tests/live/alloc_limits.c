@@ -67,7 +67,7 @@ TEST(a_child_in_another_pid_namespace_gets_no_false_stack)
         skip("this user may not make namespaces");
     const struct ran ran = run("errbar -q -m alloc --alloc-interval 1K -- unshare -rpf %s",
                                other_built("plain", "gcc"));
-    assert_contains(ran.err, "another PID or time namespace");
+    assert_contains(ran.err, "another PID, time or network namespace");
     ck_assert_int_lt(folded_count(ran.out, ""), 1 << 20);
 }
 

@@ -66,7 +66,7 @@ static void open_session(const char *self)
     g_setenv("SESSION", session_folder, true);
     g_setenv("BUILT", build, true);
     shell("umask 022; chmod 755 \"$SESSION\"; mkdir \"$SESSION/bin\" \"$SESSION/scratch\";"
-          "cp -r tests/fixtures \"$SESSION\";"
+          "cp -r tests/fixtures include \"$SESSION\";"
           "find \"$BUILT\" -maxdepth 1 -type f -name '*errbar*' -exec cp {} \"$SESSION/bin\" ';'");
     g_setenv("PATH", format("%s/bin:%s", session_folder, g_getenv("PATH")), true);
     g_setenv("FIXTURES", format("%s/fixtures", session_folder), true);
