@@ -181,17 +181,26 @@ static void read_mapping(void *context, const struct mapping *mapping)
         apply_mapping(reading->target, reading->process, reading->tid, mapping, true);
 }
 
+static void forget_mappings(struct target *target, struct process *process)
+{
+    space_release(process->space);
+    set_space(target, process, NULL);
+}
+
 static void read_process(struct target *target, struct process *process)
 {
-    /* After a loss, what we knew may be of a program that has since been replaced. */
-    if (process->losses_seen != target->losses) {
-        space_release(process->space);
-        set_space(target, process, NULL);
-    }
+    /* After a loss, what we knew may be of a program that has since been replaced. But a process
+     * that has ended, or is non-dumpable, shows no mappings, and then only its name can tell. */
+    const bool after_loss = process->losses_seen != target->losses;
+    char old_name[TASK_NAME_SIZE];
+    memcpy(old_name, process->name, sizeof old_name);
+    const bool same_name = proc_thread_name(process->pid, process->pid, process->name) &&
+                           g_str_equal(old_name, process->name);
+    if (after_loss && !same_name)
+        forget_mappings(target, process);
     process->losses_seen = target->losses;
     process->needs_reading = false;
     process->read_at_ns = now_ns();
-    proc_thread_name(process->pid, process->pid, process->name);
     g_hash_table_remove_all(process->thread_names);
 
     g_autoptr(GArray) tids = proc_threads(process->pid);
@@ -201,12 +210,15 @@ static void read_process(struct target *target, struct process *process)
         /* A main thread that has ended is still listed, with no mappings. */
         g_autofree char *maps =
             has_maps ? NULL : proc_read("/proc/%d/task/%d/maps", process->pid, reading.tid);
+        const bool hidden = !has_maps && !maps && errno == EACCES;
         if (maps && *maps) {
             has_maps = true;
+            if (after_loss)
+                forget_mappings(target, process);
             proc_parse_maps(maps, read_mapping, &reading);
         }
         char name[TASK_NAME_SIZE];
-        if (has_maps && proc_thread_name(process->pid, reading.tid, name))
+        if ((has_maps || hidden) && proc_thread_name(process->pid, reading.tid, name))
             name_thread(process, reading.tid, name);
     }
 }

@@ -141,6 +141,25 @@ TEST(lost_records_are_counted_and_mappings_read_again)
     assert_contains(read_file("err"), "lost");
 }
 
+TEST(a_process_whose_mappings_are_hidden_keeps_its_names_after_a_loss)
+{
+    need_sampling();
+    become_ordinary_user();
+    const pid_t errbar =
+        start_recording(format("--ring-size 512 -o p.folded -o p.json -- sh -c "
+                               "'exec taskset -c $(cut -d\\  -f39 /proc/$$/stat) %s secretive'",
+                               work_program()));
+    wait_until("[ -e ready ]");
+    kill(errbar, SIGSTOP);
+    write_file("go", "");
+    wait_until("[ -e full ]");
+    kill(errbar, SIGCONT);
+    run_ok("sleep 0.1; touch go2");
+    ck_assert_int_eq(finish(errbar), 0);
+    ck_assert_double_ge(json_number(json_parse(read_file("p.json")), "/lost"), 50);
+    assert_samples(read_file("p.folded"), "^work;_start;.*;secretive;last", 20);
+}
+
 TEST(a_loss_at_the_very_end_is_counted)
 {
     need_sampling();
