@@ -29,6 +29,8 @@ void say_note(enum note_level level, const char *text);
 void say_warning(enum note_level level, const char *text);
 /* Prints the error and returns EXIT_OWN_FAILURE. */
 int say_failure(const GError *error);
+/* For output that can be made again: a reader that leaves early, as head does, is no news. */
+int say_failure_as_filter(const GError *error);
 
 /* Option values. Each ends the program with a usage error that names the option and the value. */
 uint64_t parse_time(const struct argp_state *state, const char *option, const char *text);

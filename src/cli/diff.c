@@ -150,5 +150,5 @@ int diff_main(int argc, char **argv)
     answer_deinit(&request.answer);
     view_deinit(&request.inputs.view);
     g_free(request.paths);
-    return done ? status : say_failure(error);
+    return done ? status : say_failure_as_filter(error);
 }

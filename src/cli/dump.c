@@ -68,5 +68,5 @@ int dump_main(int argc, char **argv)
     g_clear_pointer(&snapshot, snapshot_destroy);
     notes_destroy(notes);
     answer_deinit(&request.answer);
-    return done ? 0 : say_failure(error);
+    return done ? 0 : say_failure_as_filter(error);
 }

@@ -1,6 +1,8 @@
 #include "cli.h"
 #include "progress.h"
 
+#include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 
 static void say(const char *prefix, const char *text)
@@ -28,4 +30,9 @@ int say_failure(const GError *error)
 {
     say("errbar: ", error->message);
     return EXIT_OWN_FAILURE;
+}
+
+int say_failure_as_filter(const GError *error)
+{
+    return error->code == EPIPE ? 128 + SIGPIPE : say_failure(error);
 }

@@ -86,5 +86,5 @@ int plan_main(int argc, char **argv)
     g_autoptr(GError) error = NULL;
     const bool done = answer_write(&request.answer, &request.plan, &error);
     answer_deinit(&request.answer);
-    return done ? 0 : say_failure(error);
+    return done ? 0 : say_failure_as_filter(error);
 }

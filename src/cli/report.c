@@ -93,5 +93,5 @@ int report_main(int argc, char **argv)
     g_autoptr(GError) error = NULL;
     const bool done = run(&report, &error);
     output_deinit(&report.output);
-    return done ? 0 : say_failure(error);
+    return done ? 0 : say_failure_as_filter(error);
 }

@@ -82,5 +82,5 @@ int whatif_main(int argc, char **argv)
     answer_deinit(&request.answer);
     view_deinit(&request.inputs.view);
     g_free(request.targets);
-    return done ? 0 : say_failure(error);
+    return done ? 0 : say_failure_as_filter(error);
 }

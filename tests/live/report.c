@@ -85,12 +85,20 @@ TEST(streams_are_written_in_place)
                      "1\n" STACKS "2\n");
 }
 
+TEST(a_reader_that_leaves_early_gets_no_complaint_and_costs_no_file)
+{
+    const struct ran ran = run("seq -f 'main;f%%.0f 1' 30000 >in\n"
+                               "errbar report in -o /dev/stdout -o other.txt | head -1");
+    ck_assert_int_eq(ran.status, 141);
+    ck_assert_str_eq(ran.err, "");
+    assert_contains(read_file("other.txt"), "30,000 samples");
+}
+
 TEST(a_failed_write_is_an_error_and_leaves_the_old_file)
 {
     run_ok("seq -f 'main;f%%.0f 1' 30000 >in; echo old >out.folded");
     assert_refused(run("errbar report in -o /dev/full -o other.txt"), 125, "No space left");
     assert_contains(read_file("other.txt"), "30,000 samples");
-    assert_refused(run("errbar report in | true"), 125, "Broken pipe");
     assert_refused(run("ulimit -f 8; errbar report in -o out.folded"), 125, "File too large");
     ck_assert_str_eq(run_ok("cat out.folded; find . -name '.errbar*'"), "old\n");
 }
