@@ -3,6 +3,8 @@
 
 #include <errbar/sample.h>
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -58,7 +60,18 @@ static void check_cpu_wide(void)
 {
     g_autoptr(GError) error = NULL;
     const bool allowed = sampler_may_sample_cpus(&error);
-    report(allowed, "-a and cgroups", allowed ? "-a, --cgroup and --own-cgroup" : error->message);
+    report(allowed, "-a and cgroups", allowed ? "-a and --cgroup" : error->message);
+    if (!allowed)
+        return;
+    g_autofree char *ours = proc_cgroup_folder(getpid(), "perf_event");
+    const bool writable = ours && faccessat(AT_FDCWD, ours, W_OK, AT_EACCESS) == 0;
+    const int code = errno;
+    g_autofree char *detail =
+        !ours      ? g_strdup("no cgroup2 or perf_event hierarchy is mounted")
+        : writable ? g_strdup_printf("below %s", ours)
+                   : g_strdup_printf("cannot make a cgroup in %s: %s.\nUse sudo%s.", ours,
+                                     g_strerror(code), code == EROFS ? " on the host" : "");
+    report(writable, "--own-cgroup", detail);
 }
 
 static void check_counters(void)

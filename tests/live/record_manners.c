@@ -251,6 +251,17 @@ TEST(a_process_that_cannot_be_attached_to_is_explained)
     assert_refused("errbar --own-cgroup -- touch ran", "--own-cgroup");
 }
 
+TEST(doctor_knows_that_sampling_a_cgroup_is_not_making_one)
+{
+    need_root();
+    const char *capable = AS_NOBODY " --inh-caps +perfmon --ambient-caps +perfmon errbar";
+    const char *findings = run("%s doctor", capable).out;
+    if (!strstr(findings, "ok  -a and cgroups"))
+        skip("CAP_PERFMON cannot be had here");
+    assert_contains(findings, "no  --own-cgroup");
+    assert_refused(format("%s --own-cgroup -- touch ran", capable), "--own-cgroup");
+}
+
 TEST(running_out_of_descriptors_is_named_at_every_limit)
 {
     need_sampling();
