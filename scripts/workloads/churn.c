@@ -13,7 +13,8 @@ static struct node *build(unsigned depth, unsigned number)
     if (!depth)
         return NULL;
     struct node *node = malloc(sizeof *node);
-    const size_t size = 8 + number * 7919 % 120;
+    /* With many sizes for each stack, heaptrack takes minutes, which would flatter errbar. */
+    const size_t size = 16u << number % 4;
     node->text = memset(malloc(size), (int)number, size);
     for (unsigned side = 0; side < 2; side++)
         node->children[side] = build(depth - 1, 2 * number + side);

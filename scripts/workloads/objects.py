@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 
 def one_round(size: int) -> int:
@@ -12,4 +13,5 @@ def one_round(size: int) -> int:
     return len(json.loads(text)) + len(re.findall(r"item-\d*7\b", text))
 
 
-print(sum(one_round(50000) for _ in range(30)))
+rounds = int(sys.argv[1]) if sys.argv[1:] else 30
+print(sum(one_round(50000) for _ in range(rounds)))
