@@ -85,8 +85,13 @@ void follow_holder(struct timelines *timelines, struct thread *waiter)
     const bool goes_on =
         waiter->holder.kind == HOLDER_THREAD && waiter->holder_round + 1 == timelines->round;
     const bool changed = waiter->holder.tid != (holder ? holder->tid : owner);
-    if (goes_on && changed)
-        thread_close_hits(waiter, false);
+    if (holder_is_vouched_for(waiter)) {
+        if (goes_on && (changed || waiter->holder.glimpse))
+            thread_close_hits(waiter, false);
+        glimpse_unref(waiter->earlier_holder.glimpse);
+        waiter->earlier_holder = waiter->holder;
+        glimpse_ref(waiter->holder.glimpse);
+    }
     if (!goes_on || changed)
         change_holder(timelines, waiter, holder, owner);
     waiter->holder_round = timelines->round;
@@ -97,7 +102,5 @@ void follow_holder(struct timelines *timelines, struct thread *waiter)
         glimpse_unref(waiter->holder.glimpse);
         waiter->holder.glimpse = glimpse;
     }
-    /* Until the timeline has passed the waiter's own look, that may be of a later wait. */
-    if (glimpse && waiter->looked->time_ns <= waiter->counted_ns)
-        thread_close_hits(waiter, false);
+    waiter->holder_taken_ns = now_ns();
 }

@@ -201,7 +201,7 @@ static bool keeps_hits(const struct thread *thread)
         return false;
     if (!thread->looked)
         return thread->watched;
-    if (thread->looked->time_ns > thread->counted_ns)
+    if (thread->looked->time_ns > thread->counted_ns || !holder_is_vouched_for(thread))
         return true;
     const struct wait_site *site = &thread->looked->site;
     if (thread->holder.kind == HOLDER_THREAD)

@@ -8,7 +8,9 @@ static void forget_stretch(struct thread *thread)
     g_clear_pointer(&thread->sampled, glimpse_unref);
     g_clear_pointer(&thread->looked, glimpse_unref);
     glimpse_unref(thread->holder.glimpse);
-    thread->holder = (struct holder){0};
+    glimpse_unref(thread->earlier_holder.glimpse);
+    thread->holder = thread->earlier_holder = (struct holder){0};
+    thread->holder_taken_ns = 0;
     thread->sampled_by_chance = false;
 }
 
@@ -156,10 +158,11 @@ void thread_close_hits(struct thread *thread, bool ended)
                    .hits = thread->hits,
                    .variance = 1,
                    .glimpse = best_glimpse(thread),
-                   .holder = thread->holder},
+                   .holder =
+                       holder_is_vouched_for(thread) ? thread->holder : thread->earlier_holder},
         .last_to_end_ns = ended ? thread->paces[thread->activity].since_last : UINT64_MAX / 2,
         .began_ns = thread->began_ns};
-    glimpse_ref(thread->holder.glimpse);
+    glimpse_ref(stretch.sample.holder.glimpse);
     TABLE_APPEND(thread->stretches, stretch);
     thread->hits = 0;
     thread->hits_since_ns = thread->counted_ns;

@@ -42,8 +42,10 @@ struct thread {
     uint64_t hits, hits_since_ns;
     struct glimpse *sampled, *looked; /* by the kernel at the switch, and by us since */
     bool sampled_by_chance;
-    struct holder holder;
-    uint64_t holder_round, holder_read_ns; /* when the owner was last read */
+    /* The last reading of the holder counts only if the wait lasts until it was taken. */
+    struct holder holder, earlier_holder;
+    uint64_t holder_round, holder_taken_ns;
+    uint64_t holder_read_ns; /* when this owner was first read */
 
     /* As the holder of a lock. */
     struct glimpse *last_seen;
@@ -80,6 +82,11 @@ struct timelines {
 static inline struct thread *find_thread(const struct timelines *timelines, pid_t tid)
 {
     return g_hash_table_lookup(timelines->threads, GINT_TO_POINTER(tid));
+}
+
+static inline bool holder_is_vouched_for(const struct thread *waiter)
+{
+    return waiter->holder_taken_ns <= waiter->counted_ns;
 }
 
 /* Runs the clock of the thread's activity up to a time. */

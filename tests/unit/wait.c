@@ -149,6 +149,56 @@ TEST(a_stack_read_after_a_tick_serves_the_instants_before_it)
     ck_assert_double_ge(bench.by_leaf[1], 100);
 }
 
+static pthread_mutex_t held = PTHREAD_MUTEX_INITIALIZER;
+
+static void *wait_for_mutex(void *tid)
+{
+    *(_Atomic pid_t *)tid = gettid();
+    pthread_mutex_lock(&held);
+    return NULL;
+}
+
+static void count_by_holder(void *waiter, struct wait_sample sample)
+{
+    if (sample.task.tid == *(_Atomic pid_t *)waiter && sample.glimpse)
+        bench.by_leaf[sample.holder.tid == gettid()] += (double)sample.hits;
+    wait_sample_clear(&sample);
+}
+
+/* The timeline lags, so what a round reads may be of the thread's next wait, for another lock. */
+TEST_LOOP(a_holder_counts_only_if_it_was_read_during_the_wait, 2)
+{
+    const bool wait_lasts = _i;
+    static _Atomic pid_t waiter;
+    pthread_mutex_lock(&held);
+    g_thread_unref(g_thread_new("waiter", wait_for_mutex, &waiter));
+    while (!waiter || look_at_state(getpid(), waiter) != 'S')
+        g_usleep(1000);
+    struct unwinder *unwinder = unwinder_create(UNWIND_AUTO);
+    const uint64_t start_ns = now_ns() - NS_PER_S;
+    bench.target = target_create(release_module, NULL);
+    bench.timelines = timelines_create(&(struct timelines_setup){
+        MODE_LOCK, PERIOD, start_ns, .target = bench.target, .unwinder = unwinder,
+        .reader = count_by_holder, .context = &waiter, .round_ns = &bench.round_ns});
+    timelines_discover(bench.timelines, getpid());
+    struct event event = {.pid = getpid(), .tid = waiter, .time_ns = start_ns};
+    event.sample.cause = SAMPLE_AT_EVERY_SWITCH;
+    timelines_add_sample(bench.timelines, &event,
+                         &(struct unwind_result){&(struct frame){0}, 1, UNWIND_ROOT});
+    event.type = EVENT_SWITCH;
+    event.direction = SWITCH_BLOCKED;
+    timelines_apply(bench.timelines, &event, true);
+    bench.time_ns = start_ns + NS_PER_S / 2;
+    happen((struct event){.type = EVENT_ROUND}, 0);
+    event.direction = SWITCH_IN;
+    event.time_ns = bench.time_ns = wait_lasts ? now_ns() : bench.time_ns;
+    timelines_apply(bench.timelines, &event, true);
+    end();
+    unwinder_destroy(unwinder);
+    ck_assert_double_ge(bench.by_leaf[wait_lasts], 49);
+    ck_assert_double_eq(bench.by_leaf[!wait_lasts], 0);
+}
+
 /* Only every 31st wait has a stack. The rare waits are nine times as long. */
 TEST(waits_that_stand_in_for_others_weigh_by_their_length)
 {
