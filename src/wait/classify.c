@@ -2,14 +2,19 @@
 
 #include "look.h"
 
-/* How far from the system call a function can still be the lock itself. */
-enum { LOCK_DEPTH = 6 };
+/* How far from the system call a function can still be the one that waits. */
+enum { NEAR_DEPTH = 6 };
 
 enum trait {
     TRAIT_LOCK,
     TRAIT_MUTEX_CALL,
     TRAIT_CONDITION_CALL, /* it takes the mutex again before it returns */
-    TRAIT_EVENT_LOOP,     /* it also runs the work, so only its event wait is idle */
+    TRAIT_COUNTS_ROUNDS,  /* its futex has a lock's value by chance */
+    TRAIT_SLEEP,          /* a timer that is built on a futex */
+    TRAIT_MAIN_LOOP,      /* it is also above all the work, so only its own wait is idle */
+    TRAIT_FIRST_AT_ANY_DEPTH,
+    TRAIT_EVENT_LOOP =
+        TRAIT_FIRST_AT_ANY_DEPTH, /* it also runs the work, so only its event wait is idle */
     TRAIT_PARKING,
     TRAIT_IDLE_FOR_USER,
     TRAIT_COUNT,
@@ -19,22 +24,30 @@ enum trait {
 /* man/errbar-waiting.7 lists the idle loops. */
 static const char *const patterns[TRAIT_IDLE_FOR_USER] = {
     [TRAIT_LOCK] = "^_*(GI_+)?(pthread_(mutex|rwlock)_\\w*lock|mtx_(timed)?lock|lll_lock_wait)"
-                   "|^(take_gil|LWLockAcquire|g_mutex_lock|runtime\\.lock2$)"
+                   "|^(take_gil|LWLockAcquire|ProcSleep$|g_mutex_lock|runtime\\.lock2$)"
+                   "|^ObjectMonitor::(enter|EnterI|ReenterI|(re)?enter_internal)$"
                    "|::(lock_contended|read_contended|write_contended|lock(_\\w+)?_slow)$"
                    "|^absl::.*Mutex::Lock",
     [TRAIT_MUTEX_CALL] = "^_*(GI_+)?(pthread_mutex_\\w*lock|mtx_(timed)?lock)",
     [TRAIT_CONDITION_CALL] = "^_*(GI_+)?pthread_cond_\\w*wait",
+    [TRAIT_COUNTS_ROUNDS] = "^_*(pthread_barrier_wait|g_cond_wait)",
+    [TRAIT_SLEEP] = "^JVM_Sleep",
+    [TRAIT_MAIN_LOOP] = "^((Postmaster|WalWriter|BackgroundWriter|Checkpointer|AutoVacLauncher"
+                        "|ApplyLauncher)Main|GangWorker::loop|MonitorDeflationThread::monitor_"
+                        "deflation_thread_entry)$",
     [TRAIT_EVENT_LOOP] = "^(uv__io_poll|aeMain|ngx_process_events_and_timers)$",
     [TRAIT_PARKING] =
         "^(runtime\\.(stopm|findRunnable|sysmon|templateThread)|bioProcessBackgroundJobs"
         "|g_thread_pool_wait_for_new_\\w+|(je_)?background_thread_sleep"
+        "|VMThread::wait_for_operation|WatcherThread::sleep|CompileQueue::get"
+        "|G1ServiceThread::sleep_before_next_cycle"
         "|rayon_core::sleep::Sleep::sleep|tokio::runtime::.*::worker::Context::park\\w*)$",
 };
 
 struct classifier {
     const struct profile *profile;
     GRegex *regexes[TRAIT_COUNT];
-    GArray *traits;            /* a byte of bits for each location */
+    GArray *traits;            /* 16 bits for each location */
     GHashTable *call_of_stack; /* as looks have found it */
 };
 
@@ -59,7 +72,7 @@ struct classifier *classifier_create(const struct profile *profile, const GRegex
     for (size_t i = 0; i < G_N_ELEMENTS(patterns); i++)
         classifier->regexes[i] = g_regex_new(patterns[i], 0, 0, NULL);
     classifier->regexes[TRAIT_IDLE_FOR_USER] = idle_in ? g_regex_ref((GRegex *)idle_in) : NULL;
-    classifier->traits = g_array_new(false, true, 1);
+    classifier->traits = g_array_new(false, true, sizeof(uint16_t));
     classifier->call_of_stack = g_hash_table_new(NULL, NULL);
     return classifier;
 }
@@ -84,7 +97,7 @@ static unsigned traits_of_location(struct classifier *classifier, uint32_t locat
     const struct profile *profile = classifier->profile;
     if (location >= classifier->traits->len)
         g_array_set_size(classifier->traits, profile->locations.count);
-    uint8_t *traits = &g_array_index(classifier->traits, uint8_t, location);
+    uint16_t *traits = &g_array_index(classifier->traits, uint16_t, location);
     if (*traits)
         return *traits;
     for (uint32_t line = 0; line < profile->locations.rows[location].line_count; line++) {
@@ -93,7 +106,7 @@ static unsigned traits_of_location(struct classifier *classifier, uint32_t locat
             if (classifier->regexes[trait] &&
                 g_regex_match(classifier->regexes[trait], name_at(profile, location, line), 0,
                               NULL))
-                *traits |= (uint8_t)(1 << trait);
+                *traits |= (uint16_t)(1 << trait);
     }
     return *traits;
 }
@@ -104,9 +117,7 @@ static unsigned traits_of_stack(struct classifier *classifier, uint32_t stack)
     unsigned traits = 0;
     for (unsigned depth = 0; stack != NO_ID; stack = stacks[stack].caller, depth++)
         traits |= traits_of_location(classifier, stacks[stack].location) &
-                  (depth < LOCK_DEPTH
-                       ? ~0U
-                       : ~(1U << TRAIT_LOCK | 1U << TRAIT_MUTEX_CALL | 1U << TRAIT_CONDITION_CALL));
+                  (depth < NEAR_DEPTH ? ~0U : ~0U << TRAIT_FIRST_AT_ANY_DEPTH);
     return traits;
 }
 
@@ -143,8 +154,11 @@ static enum thread_state state_of(enum wait_call call, const struct wait_site *s
 {
     switch (call) {
     case CALL_FUTEX:
-        if (traits & 1 << TRAIT_LOCK || (site->has_arguments && futex_takes_lock(site)))
+        if (traits & 1 << TRAIT_LOCK ||
+            (site->has_arguments && futex_takes_lock(site) && !(traits & 1 << TRAIT_COUNTS_ROUNDS)))
             return STATE_LOCK;
+        if (traits & 1 << TRAIT_SLEEP)
+            return STATE_SLEEP;
         return site->has_arguments || traits ? STATE_COND : STATE_OTHER;
     case CALL_LOCK:
         return STATE_LOCK;
@@ -155,8 +169,9 @@ static enum thread_state state_of(enum wait_call call, const struct wait_site *s
         const uint32_t count = (uint32_t)site->arguments[call == CALL_POLL];
         return site->has_arguments && !count ? STATE_SLEEP : STATE_NET;
     }
+    case CALL_EVENT: /* PostgreSQL waits for its locks on a latch */
+        return traits & 1 << TRAIT_LOCK ? STATE_LOCK : STATE_NET;
     case CALL_NET:
-    case CALL_EVENT:
         return STATE_NET;
     case CALL_SLEEP:
         return STATE_SLEEP;
@@ -175,8 +190,11 @@ struct verdict classify_wait(struct classifier *classifier, const struct wait_si
                              (traits & 1 << TRAIT_MUTEX_CALL ||
                               (traits & 1 << TRAIT_CONDITION_CALL && futex_takes_lock(site)));
     verdict.may_be_parked =
-        verdict.state == STATE_COND || call == CALL_EVENT || call == CALL_CHILD_OR_SIGNAL;
+        verdict.state != STATE_LOCK &&
+        (verdict.state == STATE_COND || call == CALL_EVENT || call == CALL_CHILD_OR_SIGNAL);
     if ((traits & 1 << TRAIT_EVENT_LOOP && call == CALL_EVENT) ||
+        (traits & 1 << TRAIT_MAIN_LOOP &&
+         (verdict.state == STATE_COND || verdict.state == STATE_NET)) ||
         (traits & 1 << TRAIT_PARKING && (verdict.may_be_parked || verdict.state == STATE_SLEEP)) ||
         traits & 1 << TRAIT_IDLE_FOR_USER)
         verdict.state = STATE_IDLE;

@@ -273,6 +273,17 @@ static const struct {
     {"aeMain;fsync", CALL_IO, 0, STATE_IO, false},
     {"bioProcessBackgroundJobs;pthread_cond_wait", CALL_FUTEX, 0, STATE_IDLE, false},
     {"bioProcessBackgroundJobs;pthread_mutex_lock", CALL_FUTEX, 2, STATE_LOCK, true},
+    {"PostmasterMain;select", CALL_NET, 0, STATE_IDLE, false},
+    {"PostmasterMain;ServerLoop;PostgresMain;pq_getbyte;secure_read;WaitEventSetWait;epoll_wait",
+     CALL_EVENT, 0, STATE_NET, false},
+    {"WalWriterMain;WaitLatch;WaitEventSetWait;epoll_wait", CALL_EVENT, 0, STATE_IDLE, false},
+    {"WalWriterMain;XLogWrite;fdatasync", CALL_IO, 0, STATE_IO, false},
+    {"ProcSleep;WaitLatch;WaitEventSetWait;epoll_wait", CALL_EVENT, 0, STATE_LOCK, false},
+    {"ObjectMonitor::EnterI;os::PlatformEvent::park;pthread_cond_wait", CALL_FUTEX, 0, STATE_LOCK,
+     false},
+    {"VMThread::wait_for_operation;pthread_cond_timedwait", CALL_FUTEX, 0, STATE_IDLE, false},
+    {"main;pthread_barrier_wait", CALL_FUTEX, 2, STATE_COND, false},
+    {"JVM_Sleep;JavaThread::sleep;pthread_cond_timedwait", CALL_FUTEX, 0, STATE_SLEEP, false},
     {"named_by_user;recv", CALL_NET, 0, STATE_IDLE, false},
     {"main;poll", CALL_POLL, 0, STATE_NET, false},
     {"main;waitpid", CALL_CHILD_OR_SIGNAL, 0, STATE_OTHER, false},
@@ -295,5 +306,6 @@ TEST_LOOP(a_wait_is_told_by_its_call_and_its_callers, G_N_ELEMENTS(waits))
     const struct verdict verdict = classify_wait(classifier, &site, (struct placed){stack, stack});
     ck_assert_str_eq(thread_state_names[verdict.state], thread_state_names[waits[_i].state]);
     ck_assert_int_eq(verdict.on_glibc_mutex, waits[_i].on_glibc_mutex);
+    ck_assert(!(verdict.may_be_parked && verdict.state == STATE_LOCK));
     classifier_destroy(classifier);
 }
