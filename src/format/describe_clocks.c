@@ -73,17 +73,11 @@ static double time_in(const struct tree *tree, const struct profile_run *run, si
                                             : (double)MAX(run->state_ns[state], 0);
 }
 
-/* The part of their time for which threads lacked a CPU, or 0 if that is no more than usual. */
-static double crowding(const struct tree *tree, const struct profile_run *run)
+static bool is_crowded(const struct profile_run *run, double runnable, double running)
 {
-    const double runnable = time_in(tree, run, STATE_RUNNABLE);
-    double total = 0;
-    for (size_t state = 0; state < STATE_COUNT; state++)
-        total += time_in(tree, run, state);
-    const bool crowded = runnable >= NOISE_HITS * (double)run->period &&
-                         runnable >= HELD_BACK * (double)run->wall_ns &&
-                         runnable > CROWDED * (runnable + time_in(tree, run, STATE_RUNNING));
-    return crowded ? runnable / total : 0;
+    return runnable > 0 && runnable >= NOISE_HITS * (double)run->period &&
+           runnable >= HELD_BACK * (double)run->wall_ns &&
+           runnable > CROWDED * (runnable + running);
 }
 
 static char *spell_verdict(const struct tree *tree, const struct profile_run *run)
@@ -92,9 +86,11 @@ static char *spell_verdict(const struct tree *tree, const struct profile_run *ru
     const bool sees_waits = mode_waits(tree->profile->mode);
     if (of_elapsed(run, run->quota_throttled_ns) >= HELD_BACK)
         return g_strdup("held back by the cgroup's CPU quota; raise it, or use less CPU");
-    if (crowding(tree, run) > 0)
-        return g_strdup_printf("oversubscribed; threads spent %s of their time waiting for a CPU",
-                               spell_share(crowding(tree, run)).text);
+    const double runnable = time_in(tree, run, STATE_RUNNABLE);
+    const double running = time_in(tree, run, STATE_RUNNING);
+    if (is_crowded(run, runnable, running))
+        return g_strdup_printf("oversubscribed; threads waited %s for a CPU, and ran for %s",
+                               spell_time(runnable).text, spell_time(running).text);
     if (busy >= PARALLEL)
         return g_strdup_printf("parallel, with %.1f cores busy on average%s", busy,
                                run->allowed_cpus > 0 &&

@@ -44,12 +44,17 @@ static void describe_truncated(GArray *remarks, const struct tree *tree,
         [TRUNCATED_NO_RULE] = "in code with no unwind tables or frame pointer",
         [TRUNCATED_NO_CODE] = "at an address outside all known code",
     };
+    /* The run's counts include the idle waits. */
+    const bool counts_apply = tree->profile->mode != MODE_OFF || tree->view.idle;
     g_autoptr(GString) list = g_string_new(NULL);
-    for (size_t cause = 0; cause < TRUNCATION_COUNT; cause++)
-        if (run->truncated[cause] > 0)
-            g_string_append_printf(list, "%s %s %s", list->len ? "," : ":",
-                                   spell_count((uint64_t)run->truncated[cause]).text,
-                                   causes[cause]);
+    for (size_t cause = 0; cause < TRUNCATION_COUNT; cause++) {
+        if (run->truncated[cause] <= 0)
+            continue;
+        g_string_append(list, !list->len ? ": " : counts_apply ? ", " : ", or ");
+        if (counts_apply)
+            g_string_append_printf(list, "%s ", spell_count((uint64_t)run->truncated[cause]).text);
+        g_string_append(list, causes[cause]);
+    }
     const double share = part_of_profile(tree, truncated);
     remark(remarks, REMARK_GAP, share > LARGE_GAP ? NOTE_WARNING : NOTE_INFO,
            "%s of the profile (%s sample%s) is [truncated]%s.%s", spell_share(share).text,

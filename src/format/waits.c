@@ -4,7 +4,7 @@
 
 #include <errbar/columns.h>
 
-enum { MOST_NAMES = 7, NAMES_IN_A_SENTENCE = 4, MOST_HIDDEN = 3 };
+enum { MOST_NAMES = 7, NAMES_IN_A_SENTENCE = 4, MOST_HIDDEN = 3, WIDEST_NAME = 48 };
 /* A wait must be this part of the profile to stand in the verdict. */
 #define NOTABLE 0.1
 #define NO_STACK "[unsampled]"
@@ -12,6 +12,7 @@ enum { MOST_NAMES = 7, NAMES_IN_A_SENTENCE = 4, MOST_HIDDEN = 3 };
 /* Samples in one state whose stacks end alike. */
 struct site {
     const char *names[MOST_NAMES + 1]; /* interned; from the leaf, and then NULL */
+    const char *holder; /* if it has no stack, and the names are the waiter's; or NULL */
     uint64_t state;
     struct tally tally;
 };
@@ -72,6 +73,26 @@ static void name_site(const struct profile *profile, uint32_t stack, struct site
     site->names[0] = site->names[0] ?: NO_STACK;
 }
 
+static const char *leaf_name(const struct profile *profile, uint32_t stack)
+{
+    const struct profile_location *location =
+        stack == NO_ID ? NULL : &profile->locations.rows[profile->stacks.rows[stack].location];
+    return location && location->line_count
+               ? profile->functions.rows[profile->lines.rows[location->first_line].function].name
+               : "";
+}
+
+/* Where the holder has no stack, the waiter's tells which lock it is. Returns the stack to name. */
+static uint32_t pass_bare_holder(const struct profile *profile, uint32_t stack, struct site *site)
+{
+    const struct profile_stack *stacks = profile->stacks.rows;
+    const char *name = leaf_name(profile, stack);
+    if (*name != '[' || !g_str_equal(leaf_name(profile, stacks[stack].caller), HELD_BY))
+        return stack;
+    site->holder = name;
+    return stacks[stacks[stack].caller].caller;
+}
+
 static int compare_sites(const void *left, const void *right)
 {
     const struct site *a = *(void *const *)left, *b = *(void *const *)right;
@@ -93,7 +114,7 @@ static GPtrArray *rank_sites(const struct tree *tree, bool hidden)
                          (key->state == STATE_IDLE && !tree->view.idle))
             continue;
         struct site wanted = {.state = key->state};
-        name_site(profile, key->stack, &wanted);
+        name_site(profile, pass_bare_holder(profile, key->stack, &wanted), &wanted);
         struct site *site = g_hash_table_lookup(known, &wanted);
         if (!site) {
             site = g_memdup2(&wanted, sizeof wanted);
@@ -108,8 +129,12 @@ static GPtrArray *rank_sites(const struct tree *tree, bool hidden)
 
 static char *spell_site(struct site site)
 {
-    site.names[NAMES_IN_A_SENTENCE] = NULL;
-    return g_strjoinv(" < ", (char **)site.names);
+    unsigned widths[NAMES_IN_A_SENTENCE];
+    size_t count = 0;
+    for (; count < NAMES_IN_A_SENTENCE && site.names[count]; count++)
+        widths[count] = WIDEST_NAME;
+    g_auto(GStrv) names = shorten_names(site.names, widths, count);
+    return g_strjoinv(" < ", names);
 }
 
 void describe_hidden_waits(GArray *remarks, const struct tree *tree)
@@ -145,13 +170,25 @@ void describe_thread_time(GArray *remarks, const struct profile_run *run)
                spell_time(total).text, list->str);
 }
 
-static char *spell_holder(const char *where)
+static char *spell_lock(const char *holder, const char *where)
 {
-    if (g_str_equal(where, UNKNOWN_HOLDER))
-        return g_strdup("is unknown, since the lock records no owner");
-    if (g_str_equal(where, HOLDER_MISSED))
-        return g_strdup("let go before errbar could look");
-    return g_strconcat(*where == '[' ? "was " : "was in ", where, NULL);
+    if (!holder)
+        return g_strconcat("for a lock whose holder was in ", where, NULL);
+    if (g_str_equal(holder, UNKNOWN_HOLDER))
+        return g_strdup_printf("in %s, for a lock with no owner that errbar can read", where);
+    if (g_str_equal(holder, HOLDER_MISSED))
+        return g_strdup_printf("in %s, for a lock whose holder let go before errbar could look",
+                               where);
+    return g_strdup_printf("in %s, for a lock whose holder was %s", where, holder);
+}
+
+static const char *next_step(const struct tree *tree, const struct site *site)
+{
+    if (site->state == STATE_LOCK)
+        return "; -m lock looks for the holder";
+    return site->state == STATE_COND && tree->profile->mode == MODE_OFF
+               ? "; if that is idleness, record with --idle-in"
+               : "";
 }
 
 void describe_heaviest_wait(GArray *remarks, const struct tree *tree)
@@ -162,15 +199,14 @@ void describe_heaviest_wait(GArray *remarks, const struct tree *tree)
     if (share < NOTABLE || site->tally.hits < NOISE_HITS || g_str_equal(site->names[0], NO_STACK))
         return;
     g_autofree char *where = spell_site(*site);
-    g_autofree char *holder = spell_holder(where);
+    g_autofree char *lock = spell_lock(site->holder, where);
     if (tree->profile->mode == MODE_LOCK)
-        remark(remarks, REMARK_VERDICT, NOTE_INFO,
-               "%s of the waiting was for a lock whose holder %s.", spell_share(share).text,
-               holder);
+        remark(remarks, REMARK_VERDICT, NOTE_INFO, "%s of the waiting was %s.",
+               spell_share(share).text, lock);
     else
         remark(remarks, REMARK_VERDICT, NOTE_INFO, "The heaviest wait, at %s, is [%s] in %s%s.",
                spell_share(share).text, thread_state_names[site->state], where,
-               site->state == STATE_LOCK ? "; -m lock names the holder" : "");
+               next_step(tree, site));
 }
 
 bool write_heaviest_waits(const struct tree *tree, const struct format_options *options,
@@ -182,9 +218,11 @@ bool write_heaviest_waits(const struct tree *tree, const struct format_options *
     g_autoptr(GArray) rows = g_array_new(false, false, sizeof(struct text_row));
     for (guint i = 0; i < MIN(sites->len, count); i++) {
         const struct site *site = sites->pdata[i];
-        char *name = of_holders ? g_strdup(site->names[0])
-                                : g_strdup_printf("[%s] %s", thread_state_names[site->state],
-                                                  site->names[0]);
+        char *name =
+            site->holder ? g_strdup_printf("%s, for waits in %s", site->holder, site->names[0])
+            : of_holders
+                ? g_strdup(site->names[0])
+                : g_strdup_printf("[%s] %s", thread_state_names[site->state], site->names[0]);
         g_ptr_array_add(texts, name);
         g_array_append_vals(rows, &(struct text_row){&site->tally, &site->tally, .name = name}, 1);
         for (const char *const *caller = site->names + 1; *caller; caller++)

@@ -147,7 +147,28 @@ TEST(a_wall_report_opens_with_the_states)
     g_autoptr(Profile) profile = recorded("p;f 100\np;f;[runnable] 300\np;read;[net] 600\n");
     const char *text = text_of(profile);
     assert_matches(text, "^.*state\n.*100 ms +running\n.*runnable\n60.00% .*600 ms +net\n");
-    assert_contains(text, "Verdict: oversubscribed");
+    assert_contains(text, "oversubscribed; threads waited 300 ms for a CPU, and ran for 100 ms.");
+}
+
+TEST(a_holder_with_no_stack_is_told_by_who_waits)
+{
+    g_autoptr(Profile) profile = recorded("p;save;lock;[held by];[unknown holder];[lock] 600\n"
+                                          "p;load;lock;[held by];[unknown holder];[lock] 300\n"
+                                          "p;load;lock;[held by];p;flush;[lock] 100\n");
+    profile->mode = MODE_LOCK;
+    const char *text = text_of(profile);
+    assert_contains(text, "60.00% of the waiting was in lock < save");
+    assert_matches(text, "30.00% .*\\[unknown holder\\], for waits in lock\n +load\n");
+    assert_matches(text, "10.00% .* flush\n");
+}
+
+TEST(the_causes_of_truncation_count_no_hidden_samples)
+{
+    g_autoptr(Profile) profile =
+        recorded("p;[truncated];read;[net] 100\np;[truncated];park;[idle] 900\n");
+    profile->mode = MODE_OFF;
+    profile->runs.rows[0].truncated[TRUNCATED_NO_RULE] = 1000;
+    assert_contains(text_of(profile), "(100 samples) is [truncated]: in code with no");
 }
 
 TEST(allocations_show_bytes_and_calls_and_events_their_count)
