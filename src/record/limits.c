@@ -90,11 +90,28 @@ static char *folder_of(const struct scope *scope, const char *controller)
                             : g_strdup(scope->cgroup);
 }
 
+/* With version 1 the quota is in a hierarchy of its own, where only a member leads to it. */
+static char *cpu_folder_of(const struct scope *scope)
+{
+    g_autofree char *mount = scope->cgroup && !scope->pid_count ? proc_cgroup_mount("cpu") : NULL;
+    if (!mount || g_str_has_prefix(scope->cgroup, mount))
+        return folder_of(scope, "cpu");
+    g_autoptr(GArray) members = proc_cgroup_processes(scope->cgroup);
+    g_autofree char *shared = NULL;
+    for (guint i = 0; i < members->len; i++) {
+        g_autofree char *folder = proc_cgroup_folder(g_array_index(members, pid_t, i), "cpu");
+        if (folder && shared && !g_str_equal(folder, shared))
+            return NULL;
+        shared = shared ?: g_steal_pointer(&folder);
+    }
+    return g_steal_pointer(&shared);
+}
+
 struct limits *limits_create(const struct scope *scope)
 {
     struct limits *limits = g_new0(struct limits, 1);
     limits->allowed_cpus = count_allowed_cpus(scope);
-    g_autofree char *cpu_folder = folder_of(scope, "cpu");
+    g_autofree char *cpu_folder = cpu_folder_of(scope);
     if (cpu_folder)
         find_quota(limits, cpu_folder);
 

@@ -143,6 +143,10 @@ static bool step_in_go(struct walk *walk, struct rule rule)
         rule.fp_offset = linked.fp_offset;
         return step_checked(walk, rule);
     }
+    /* A thread that was read from /proc has no frame pointer until a link gives it. */
+    if (walk->caller && !rule.planted && !registers_have(registers, walk->arch->fp) &&
+        rule.kind == RULE_SP && rule.cfa_offset > linked.cfa_offset)
+        rule.fp_offset = linked.fp_offset;
     if (!walk->caller || rule.planted || !registers_have(registers, walk->arch->fp))
         return rule.kind == RULE_SP ? step_checked(walk, rule) : step_by_frame_pointer(walk, false);
 

@@ -61,6 +61,7 @@ static const struct call_row {
     {"waitpid", CALL_CHILD_OR_SIGNAL, {NONE, 7, NONE}},
     {"wait4", CALL_CHILD_OR_SIGNAL, {61, 114, 260}},
     {"waitid", CALL_CHILD_OR_SIGNAL, {247, 284, 95}},
+    {"vfork", CALL_CHILD_OR_SIGNAL, {58, 190, NONE}},
     {"pause", CALL_CHILD_OR_SIGNAL, {34, 29, NONE}},
     {"sigsuspend", CALL_CHILD_OR_SIGNAL, {130, 179, 133}},
     {"sigtimedwait", CALL_CHILD_OR_SIGNAL, {128, 177, 137}},

@@ -111,10 +111,14 @@ static const struct arch *arch_at(const struct task *task, uint64_t pc, uint64_t
 
 /* The stack's top is not known, so the copy grows until the walk has enough. */
 static struct unwind_result walk_stack(struct looker *looker, const struct task *task,
-                                       const struct arch *arch, uint64_t pc, uint64_t sp)
+                                       const struct wait_site *site, uint64_t pc, uint64_t sp)
 {
+    const struct arch *arch = site->arch;
     struct registers registers = {.pc = pc};
     registers_set(&registers, arch->sp, sp);
+    /* vfork keeps its return address in one of these. */
+    for (size_t i = 0; site->has_arguments && i < G_N_ELEMENTS(site->arguments); i++)
+        registers_set(&registers, argument_registers(arch)[i], site->arguments[i]);
     struct unwind_result walk = {.end = UNWIND_DEEP};
     for (size_t size = FIRST_COPY; size <= LARGEST_COPY && walk.end == UNWIND_DEEP; size *= 8) {
         if (size > looker->buffer_size)
@@ -189,7 +193,7 @@ struct glimpse *look_at_thread(struct looker *looker, pid_t pid, pid_t tid)
     }
     settle_call(&site, pid, tid);
     const struct unwind_result walk =
-        site.arch ? walk_stack(looker, &task, site.arch, pc, sp) : (struct unwind_result){0};
+        site.arch ? walk_stack(looker, &task, &site, pc, sp) : (struct unwind_result){0};
     looker->would_block |= walk.end == UNWIND_WOULD_BLOCK;
     return walk.end == UNWIND_WOULD_BLOCK ? NULL : glimpse_create(&site, now_ns(), &walk);
 }

@@ -2,8 +2,11 @@
 #include "support/recording.h"
 #include "support/terminal.h"
 
+#include <errbar/proc.h>
+
 #include <math.h>
 #include <signal.h>
+#include <unistd.h>
 
 /* Unoptimized code has frame pointers, and /proc does not give their register. */
 static const char *service(void)
@@ -38,7 +41,7 @@ TEST_AS_EACH_USER(one_recording_diagnoses_the_service)
         const char *key = format("state_%s_ns=", states[i]);
         const double ms = g_ascii_strtod(strstr(saved, key) + strlen(key), NULL) / 1e6;
         const double truth_ms = json_number(clocks, format("/%s", states[i]));
-        ck_assert_msg(fabs(ms - truth_ms) <= 0.04 * life_ms, "%s is %.0f ms, not %.0f", states[i],
+        ck_assert_msg(fabs(ms - truth_ms) <= 0.02 * life_ms, "%s is %.0f ms, not %.0f", states[i],
                       ms, truth_ms);
     }
     const char *folded = read_file("p.folded");
@@ -130,6 +133,49 @@ TEST_AS_EACH_USER(every_kind_of_wait_is_told_apart_in_every_window)
     folded = read_file("lock.folded");
     assert_samples(folded, ";in_mutex;.*;\\[held by\\];_start;.*;main;kinds;stay;", 100);
     assert_samples(folded, ";in_rwlock;.*;\\[held by\\];\\[unknown holder\\]$", 100);
+}
+
+TEST(a_parent_in_vfork_has_a_whole_stack)
+{
+    need_sampling();
+    const char *dump = run_ok("errbar dump -p %d", start_waiting("in_vfork"));
+    assert_matches(dump, "vfork .*\n +in_vfork .*\n +main ");
+    assert_lacks(dump, "[truncated]");
+}
+
+TEST_LOOP(blocked_go_threads_have_whole_stacks, 2)
+{
+    need_program("go");
+    const char *program =
+        fixture("asleep", "go build -ldflags='%s' -o $OUT wait/asleep.go", _i ? "-s -w" : "");
+    const pid_t scene = start_scene(program);
+    wait_until("errbar dump -p %d >dump && grep -A6 Nanosleep dump | grep runtime.goexit", scene);
+    assert_matches(read_file("dump"),
+                   "main.nap .*\n( +main.main.func1 .*\n)? +runtime.goexit.*\n(\n|$)");
+}
+
+TEST(the_report_names_the_quota_of_a_process_and_of_a_cgroup)
+{
+    need_root();
+    need_sampling();
+    g_autofree char *cpu = proc_cgroup_folder(getpid(), "cpu");
+    g_autofree char *events = proc_cgroup_folder(getpid(), "perf_event");
+    write_file("limited",
+               format("c=%s/quota-$$ e=%s/quota-$$\n"
+                      "trap 'kill -9 $p; wait; rmdir $c $e' EXIT\n"
+                      "mkdir -p $c $e || exit 77\n"
+                      "echo 2000 >$c/cpu.max || echo 2000 >$c/cpu.cfs_quota_us || exit 77\n"
+                      "yes >/dev/null & p=$!\n"
+                      "echo $p >$c/cgroup.procs && echo $p >$e/cgroup.procs || exit 77\n"
+                      "errbar -m wall -d 0.6 -o process.txt -p $p & first=$!\n"
+                      "errbar -m wall -d 0.6 -o cgroup.txt --cgroup $e && wait $first\n",
+                      cpu, events));
+    const int status = cpu && events ? run("sh limited").status : 77;
+    if (status == 77)
+        skip("no cgroup with a quota can be made here");
+    ck_assert_int_eq(status, 0);
+    assert_contains(read_file("process.txt"), "quota of 0.02 CPUs");
+    assert_contains(read_file("cgroup.txt"), "quota of 0.02 CPUs");
 }
 
 TEST(top_shows_the_holder)
