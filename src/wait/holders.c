@@ -78,6 +78,27 @@ static void change_holder(struct timelines *timelines, struct thread *waiter,
         memcpy(waiter->holder.name, task.names.thread, TASK_NAME_SIZE);
 }
 
+static uint32_t count_waiter(const struct timelines *timelines, struct thread *holder)
+{
+    if (holder->waiters_round != timelines->round) {
+        holder->waiters_round = timelines->round;
+        holder->waiters_before = holder->waiters;
+        holder->waiters = 0;
+    }
+    holder->waiters++;
+    return MAX(holder->waiters, holder->waiters_before);
+}
+
+/* All the instants that go by one sight of a holder, in all its waiters, are one heavy sample, so
+ * their variances add up to the square of their number. A holder that stands still adds no doubt.
+ */
+double holder_variance(const struct thread *waiter)
+{
+    return waiter->holder_stood_still
+               ? 1
+               : waiter->holder_sharers * (double)(2 * waiter->holder_hits + waiter->hits);
+}
+
 void follow_holder(struct timelines *timelines, struct thread *waiter)
 {
     const pid_t owner = mutex_owner(waiter->tid, &waiter->looked->site);
@@ -98,6 +119,12 @@ void follow_holder(struct timelines *timelines, struct thread *waiter)
 
     struct glimpse *glimpse =
         holder ? glimpse_ref(see_holder(timelines, waiter, holder, owner)) : NULL;
+    /* A sample of a running thread has no site, and holds for its moment alone. */
+    waiter->holder_stood_still = glimpse && glimpse == waiter->holder.glimpse && glimpse->site.arch;
+    if (waiter->holder_stood_still || (glimpse && glimpse != waiter->holder.glimpse))
+        waiter->holder_hits = 0;
+    if (holder)
+        waiter->holder_sharers = count_waiter(timelines, holder);
     if (glimpse) {
         glimpse_unref(waiter->holder.glimpse);
         waiter->holder.glimpse = glimpse;

@@ -151,18 +151,20 @@ void thread_close_hits(struct thread *thread, bool ended)
 {
     if (!thread->hits)
         return;
+    const struct holder *holder =
+        holder_is_vouched_for(thread) ? &thread->holder : &thread->earlier_holder;
     const struct stretch stretch = {
         .sample = {.activity = thread->activity,
                    .from_ns = thread->hits_since_ns,
                    .to_ns = thread->counted_ns,
                    .hits = thread->hits,
-                   .variance = 1,
+                   .variance = holder->glimpse ? holder_variance(thread) : 1,
                    .glimpse = best_glimpse(thread),
-                   .holder =
-                       holder_is_vouched_for(thread) ? thread->holder : thread->earlier_holder},
+                   .holder = *holder},
         .last_to_end_ns = ended ? thread->paces[thread->activity].since_last : UINT64_MAX / 2,
         .began_ns = thread->began_ns};
-    glimpse_ref(stretch.sample.holder.glimpse);
+    glimpse_ref(holder->glimpse);
+    thread->holder_hits += thread->hits;
     TABLE_APPEND(thread->stretches, stretch);
     thread->hits = 0;
     thread->hits_since_ns = thread->counted_ns;

@@ -46,10 +46,15 @@ struct thread {
     struct holder holder, earlier_holder;
     uint64_t holder_round, holder_taken_ns;
     uint64_t holder_read_ns; /* when this owner was first read */
+    uint64_t holder_hits;    /* that its stack has had already */
+    uint32_t holder_sharers; /* waiters that go by that stack too, with this one */
+    bool holder_stood_still; /* since the reading before */
 
     /* As the holder of a lock. */
     struct glimpse *last_seen;
     uint64_t last_seen_arrivals, confirmed_round, confirmed_lock;
+    uint64_t waiters_round;
+    uint32_t waiters, waiters_before; /* in that round, and in the last one that had any */
 
     /* Schedstat's delay, less the time preempted, is the time from wake-ups to a CPU. */
     uint64_t preempted_ns, arrivals_unread;
@@ -101,6 +106,9 @@ bool take_round(struct timelines *timelines, uint64_t time_ns, bool may_block);
 void use_reading(struct thread *thread, uint64_t time_ns);
 /* For a thread that waits on a futex and has an instant to account for. */
 void follow_holder(struct timelines *timelines, struct thread *waiter);
+
+/* The variance of each of the waiter's present instants, were they to go to its holder's stack. */
+double holder_variance(const struct thread *waiter);
 
 void settle_cpu_sample(struct timelines *timelines, struct thread *thread, struct glimpse *glimpse);
 /* `wholly`, at the end of the thread or of a window, keeps nothing back for later. */

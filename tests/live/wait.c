@@ -115,6 +115,16 @@ TEST_AS_EACH_USER(a_running_holder_has_its_stack)
     assert_samples(folded, ";contend;.*;\\[held by\\];.*;contend;compute_under_lock", 30);
 }
 
+TEST(waiters_that_share_a_sight_of_the_holder_are_one_sample)
+{
+    become_ordinary_user();
+    need_sampling();
+    json_object *report = json_parse(run_ok("errbar -m lock -f json -- %s crowd", scenes()));
+    const double share = json_number(report, "/functions/0/self/share");
+    const double independent = sqrt(share * (1 - share) / json_number(report, "/samples"));
+    ck_assert_double_ge(json_number(report, "/functions/0/self/se"), 2.5 * independent);
+}
+
 TEST_AS_EACH_USER(every_kind_of_wait_is_told_apart_in_every_window)
 {
     const pid_t scene = start_waiting("kinds");
