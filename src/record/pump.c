@@ -51,7 +51,7 @@ static void ask_to_run_promptly(void)
 static bool wait_for_work(struct pump *pump, uint64_t until_ns)
 {
     struct epoll_event ready[64];
-    const uint64_t left_ns = until_ns - MIN(now_ns(), until_ns);
+    const uint64_t time_ns = now_ns(), left_ns = until_ns - MIN(time_ns, until_ns);
     const int count = epoll_wait(pump->epoll_fd, ready, G_N_ELEMENTS(ready),
                                  (int)MIN(left_ns / NS_PER_MS + (left_ns > 0), INT_MAX));
     bool stop = false;
@@ -102,9 +102,11 @@ static void keep_schedule(struct pump *pump)
         const uint64_t round = plan->round_ns ? last_round + *plan->round_ns : UINT64_MAX;
         if (wait_for_work(pump, MIN(MIN(tick, round), end)) || now_ns() >= end)
             return;
-        while (plan->held_up && *plan->held_up)
-            if (wait_for_work(pump, MIN(now_ns() + plan->tick_ns, end)) || now_ns() >= end)
+        while (plan->held_up && *plan->held_up) {
+            const uint64_t next_ns = now_ns() + plan->tick_ns;
+            if (wait_for_work(pump, MIN(next_ns, end)) || now_ns() >= end)
                 return;
+        }
         drained = drain(pump);
         if (drained >= round) {
             last_round = drained;
