@@ -99,13 +99,32 @@ double holder_variance(const struct thread *waiter)
                : waiter->holder_sharers * (double)(2 * waiter->holder_hits + waiter->hits);
 }
 
+/* A crowd mostly waits for one lock, and one reading serves it. */
+static pid_t owner_in_round(struct timelines *timelines, const struct thread *waiter)
+{
+    const struct wait_site *site = &waiter->looked->site;
+    struct owner_reading *last = &timelines->last_owner;
+    if (last->round != timelines->round || last->pid != waiter->pid ||
+        memcmp(last->site.arguments, site->arguments, sizeof site->arguments) != 0)
+        *last = (struct owner_reading){timelines->round, *site, waiter->pid,
+                                       mutex_owner(waiter->tid, site)};
+    return last->owner;
+}
+
 void follow_holder(struct timelines *timelines, struct thread *waiter)
 {
-    const pid_t owner = mutex_owner(waiter->tid, &waiter->looked->site);
+    const pid_t owner = owner_in_round(timelines, waiter);
     struct thread *holder = owner > 0 ? find_owner(timelines, waiter, owner) : NULL;
     const bool goes_on =
         waiter->holder.kind == HOLDER_THREAD && waiter->holder_round + 1 == timelines->round;
     const bool changed = waiter->holder.tid != (holder ? holder->tid : owner);
+    waiter->holder_round = timelines->round;
+    /* With nothing new, the instants gather in one sample. */
+    if (goes_on && !changed && waiter->holder_stood_still && holder &&
+        see_holder(timelines, waiter, holder, owner) == waiter->holder.glimpse) {
+        count_waiter(timelines, holder);
+        return;
+    }
     if (holder_is_vouched_for(waiter)) {
         if (goes_on && (changed || waiter->holder.glimpse))
             thread_close_hits(waiter, false);
@@ -115,7 +134,6 @@ void follow_holder(struct timelines *timelines, struct thread *waiter)
     }
     if (!goes_on || changed)
         change_holder(timelines, waiter, holder, owner);
-    waiter->holder_round = timelines->round;
 
     struct glimpse *glimpse =
         holder ? glimpse_ref(see_holder(timelines, waiter, holder, owner)) : NULL;

@@ -82,6 +82,11 @@ struct timelines {
     bool in_doubt;          /* switches were lost */
     int64_t running_excess; /* CPU samples that threads got beyond their time */
     PROFILE_TABLE(struct wait_sample) maybe_parked;
+    struct owner_reading {
+        uint64_t round;
+        struct wait_site site;
+        pid_t pid, owner;
+    } last_owner;
 };
 
 static inline struct thread *find_thread(const struct timelines *timelines, pid_t tid)

@@ -31,8 +31,9 @@ TEST(instants_count_the_time_and_keep_no_step_with_it)
 static struct {
     struct timelines *timelines;
     struct target *target;
+    struct unwinder *unwinder; /* or NULL */
     _Atomic uint64_t round_ns;
-    uint64_t time_ns;
+    uint64_t time_ns, with_holder_stack;
     double by_activity[ACTIVITY_COUNT], by_leaf[3]; /* leaf 0 stands for no stack */
 } bench;
 
@@ -76,6 +77,7 @@ static void end(void)
     end_window();
     timelines_destroy(bench.timelines);
     target_destroy(bench.target);
+    unwinder_destroy(bench.unwinder);
 }
 
 TEST(switches_give_each_activity_its_time)
@@ -160,27 +162,36 @@ static void *wait_for_mutex(void *tid)
 
 static void count_by_holder(void *waiter, struct wait_sample sample)
 {
-    if (sample.task.tid == *(_Atomic pid_t *)waiter && sample.glimpse)
-        bench.by_leaf[sample.holder.tid == gettid()] += (double)sample.hits;
+    if (sample.task.tid == *(_Atomic pid_t *)waiter && sample.glimpse) {
+        bench.by_leaf[sample.holder.tid == getpid()] += (double)sample.hits;
+        bench.with_holder_stack += sample.holder.glimpse != NULL;
+    }
     wait_sample_clear(&sample);
+}
+
+/* Returns the thread that waits for a mutex of this one. */
+static pid_t begin_lock_wait(uint64_t period, uint64_t start_ns)
+{
+    static _Atomic pid_t waiter;
+    pthread_mutex_lock(&held);
+    g_thread_unref(g_thread_new("waiter", wait_for_mutex, &waiter));
+    while (!waiter || look_at_state(getpid(), waiter) != 'S')
+        g_usleep(1000);
+    bench.unwinder = unwinder_create(UNWIND_AUTO);
+    bench.target = target_create(release_module, NULL);
+    bench.timelines = timelines_create(&(struct timelines_setup){
+        MODE_LOCK, period, start_ns, .target = bench.target, .unwinder = bench.unwinder,
+        .reader = count_by_holder, .context = &waiter, .round_ns = &bench.round_ns});
+    timelines_discover(bench.timelines, getpid());
+    return waiter;
 }
 
 /* The timeline lags, so what a round reads may be of the thread's next wait, for another lock. */
 TEST_LOOP(a_holder_counts_only_if_it_was_read_during_the_wait, 2)
 {
     const bool wait_lasts = _i;
-    static _Atomic pid_t waiter;
-    pthread_mutex_lock(&held);
-    g_thread_unref(g_thread_new("waiter", wait_for_mutex, &waiter));
-    while (!waiter || look_at_state(getpid(), waiter) != 'S')
-        g_usleep(1000);
-    struct unwinder *unwinder = unwinder_create(UNWIND_AUTO);
     const uint64_t start_ns = now_ns() - NS_PER_S;
-    bench.target = target_create(release_module, NULL);
-    bench.timelines = timelines_create(&(struct timelines_setup){
-        MODE_LOCK, PERIOD, start_ns, .target = bench.target, .unwinder = unwinder,
-        .reader = count_by_holder, .context = &waiter, .round_ns = &bench.round_ns});
-    timelines_discover(bench.timelines, getpid());
+    const pid_t waiter = begin_lock_wait(PERIOD, start_ns);
     struct event event = {.pid = getpid(), .tid = waiter, .time_ns = start_ns};
     event.sample.cause = SAMPLE_AT_EVERY_SWITCH;
     timelines_add_sample(bench.timelines, &event,
@@ -194,9 +205,33 @@ TEST_LOOP(a_holder_counts_only_if_it_was_read_during_the_wait, 2)
     event.time_ns = bench.time_ns = wait_lasts ? now_ns() : bench.time_ns;
     timelines_apply(bench.timelines, &event, true);
     end();
-    unwinder_destroy(unwinder);
     ck_assert_double_ge(bench.by_leaf[wait_lasts], 49);
     ck_assert_double_eq(bench.by_leaf[!wait_lasts], 0);
+}
+
+static void *take_rounds(void *unused)
+{
+    while (look_at_state(getpid(), getpid()) != 'S')
+        g_usleep(1000);
+    const struct event blocks = {EVENT_SWITCH, .pid = getpid(), .tid = getpid(),
+                                 .direction = SWITCH_BLOCKED};
+    timelines_apply(bench.timelines, &blocks, true);
+    for (int i = 0; i < 100; i++) {
+        g_usleep(200);
+        bench.time_ns = now_ns();
+        happen((struct event){.type = EVENT_ROUND}, 0);
+    }
+    end();
+    return unused;
+}
+
+TEST(a_holder_that_stands_still_takes_no_sample_for_each_round)
+{
+    begin_lock_wait(100 * NS_PER_US, now_ns());
+    g_thread_join(g_thread_new("rounds", take_rounds, NULL));
+    ck_assert_double_ge(bench.by_leaf[1], 200);
+    ck_assert_uint_ge(bench.with_holder_stack, 1);
+    ck_assert_uint_le(bench.with_holder_stack, 10);
 }
 
 /* Only every 31st wait has a stack. The rare waits are nine times as long. */
