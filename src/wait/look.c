@@ -35,7 +35,7 @@ char look_at_state(pid_t pid, pid_t tid)
 {
     char line[LINE_SIZE];
     const char *name_end = read_line(pid, tid, "stat", line) ? NULL : strrchr(line, ')');
-    return name_end && name_end[1] ? name_end[2] : '\0';
+    return (char)(name_end && name_end[1] ? name_end[2] : '\0');
 }
 
 pid_t look_at_inner_tid(pid_t pid, pid_t tid)
