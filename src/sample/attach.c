@@ -70,15 +70,8 @@ static bool follow_new_threads(struct search *search, guint index, GError **erro
         const int code = sampler_open_everywhere(search->sampler, attr, tid, 0);
         if (code == 0 || code == ESRCH)
             continue;
-        if (code == EMFILE || code == ENFILE) {
-            /* Counting the threads takes a descriptor too. */
-            g_mutex_lock(&search->sampler->lock);
-            g_array_set_size(search->sampler->event_fds, 0);
-            if (search->sampler->switch_sampling)
-                switch_sampling_close(search->sampler->switch_sampling);
-            g_mutex_unlock(&search->sampler->lock);
+        if (code == EMFILE || code == ENFILE)
             return explain_descriptors(error, descriptors_needed(search));
-        }
         if (index < search->named)
             return explain_process_refusal(error, code, pid);
         g_autoptr(GError) refusal = NULL;

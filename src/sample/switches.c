@@ -91,13 +91,6 @@ void switch_sampling_stop(struct switch_sampling *sampling)
     tell_all(sampling->every_fds, PERF_EVENT_IOC_DISABLE);
 }
 
-void switch_sampling_close(struct switch_sampling *sampling)
-{
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sampling->lock);
-    g_array_set_size(sampling->some_fds, 0);
-    g_array_set_size(sampling->every_fds, 0);
-}
-
 static void set_paused(struct switch_sampling *sampling, bool paused)
 {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sampling->lock);

@@ -15,7 +15,6 @@ void switch_sampling_destroy(struct switch_sampling *sampling);
 int switch_sampling_open(struct switch_sampling *sampling, struct perf_event_attr attr, pid_t pid,
                          int cpu, unsigned long flags, int ring_fd);
 void switch_sampling_stop(struct switch_sampling *sampling);
-void switch_sampling_close(struct switch_sampling *sampling);
 
 /* For the thread that drains. It takes every event, and sets the cause of a sample. */
 void switch_sampling_see(struct switch_sampling *sampling, struct event *event);

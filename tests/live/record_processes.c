@@ -1,7 +1,11 @@
 /* Following threads and processes as they come and go. */
 #include "support/recording.h"
 
+#include <errbar/sample.h>
+
 #include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 TEST_AS_EACH_USER(threads_and_children_from_before_and_after_the_attach_count_alike)
 {
@@ -39,6 +43,24 @@ TEST(thousands_of_threads_need_no_ulimit_from_the_user)
     assert_contains(refused.err, "ulimit -n ");
     run_ok("ulimit -Sn 512; errbar -d 10ms -p %d", scene);
     assert_samples(record_scene(scene, ""), ";worker;first", 80);
+}
+
+TEST(following_one_process_too_many_leaves_the_others_followed)
+{
+    need_sampling();
+    const pid_t small = start("sh -c 'until [ -e go ]; do sleep 0.01; done'");
+    const pid_t crowd = start_scene(format("%s crowd 200", work_program()));
+    const rlim_t limit = 128 + 2 * (rlim_t)sysconf(_SC_NPROCESSORS_ONLN);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit, limit});
+    g_autoptr(Sampler) sampler =
+        sampler_create(&(struct sampler_options){.period = NS_PER_MS}, NULL, NULL);
+    ck_assert(sampler_follow_thread(sampler, small, NULL));
+    g_autoptr(GError) error = NULL;
+    ck_assert_ptr_null(sampler_follow_processes(sampler, &crowd, 1, &error));
+    assert_contains(error->message, "out of file descriptors");
+    write_file("go", "");
+    finish(small);
+    ck_assert_uint_gt(sampler_totals(sampler).counted, 0);
 }
 
 TEST_LOOP(a_process_lives_on_after_its_main_thread, 2)
