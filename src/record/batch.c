@@ -67,9 +67,18 @@ struct batch *conveyor_filling(struct conveyor *conveyor)
     return conveyor->filling;
 }
 
+static size_t glimpse_bytes(const struct glimpse *glimpse)
+{
+    return glimpse ? sizeof *glimpse + glimpse->depth * sizeof *glimpse->frames : 0;
+}
+
 static size_t bytes_held_by(const struct batch *batch)
 {
-    return BATCH_BYTES + batch->samples.capacity * sizeof *batch->samples.rows +
+    size_t glimpses = 0;
+    for (uint32_t i = 0; i < batch->waits.count; i++)
+        glimpses += glimpse_bytes(batch->waits.rows[i].glimpse) +
+                    glimpse_bytes(batch->waits.rows[i].holder.glimpse);
+    return BATCH_BYTES + glimpses + batch->samples.capacity * sizeof *batch->samples.rows +
            batch->frames.capacity * sizeof *batch->frames.rows +
            batch->waits.capacity * sizeof *batch->waits.rows +
            batch->retired.count * (size_t)MODULE_BYTES;
@@ -81,9 +90,10 @@ void conveyor_send(struct conveyor *conveyor, const struct window *window)
         conveyor->filling->ends_window = true;
         conveyor->filling->window = *window;
     }
+    conveyor->filling->bytes = bytes_held_by(conveyor->filling);
     g_mutex_lock(&conveyor->lock);
     g_queue_push_tail(&conveyor->sent, conveyor->filling);
-    conveyor->sent_bytes += bytes_held_by(conveyor->filling);
+    conveyor->sent_bytes += conveyor->filling->bytes;
     conveyor->full = conveyor->sent_bytes > MOST_SENT_BYTES;
     conveyor->filling =
         conveyor->spare ? g_steal_pointer(&conveyor->spare) : g_new0(struct batch, 1);
@@ -108,7 +118,7 @@ struct batch *conveyor_receive(struct conveyor *conveyor)
         return NULL;
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&conveyor->lock);
     struct batch *batch = g_queue_pop_head(&conveyor->sent);
-    conveyor->sent_bytes -= bytes_held_by(batch);
+    conveyor->sent_bytes -= batch->bytes;
     conveyor->full = conveyor->sent_bytes > MOST_SENT_BYTES;
     return batch;
 }

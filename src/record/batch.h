@@ -31,6 +31,7 @@ struct batch {
     /* Modules to let go of once this batch is read; no later one points to them. */
     PROFILE_TABLE(struct module *) retired;
     uint64_t lost; /* in this window so far */
+    size_t bytes;  /* that it held when it was sent, at most */
     bool ends_window;
     struct window window;
 };

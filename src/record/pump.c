@@ -8,6 +8,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#define HELD_UP_WAIT_NS (10 * NS_PER_MS)
+
 enum wake { WAKE_RING, WAKE_SCHEDULE, WAKE_STOP, WAKE_PROCESS };
 
 struct pump {
@@ -103,7 +105,7 @@ static void keep_schedule(struct pump *pump)
         if (wait_for_work(pump, MIN(MIN(tick, round), end)) || now_ns() >= end)
             return;
         while (plan->held_up && *plan->held_up) {
-            const uint64_t next_ns = now_ns() + plan->tick_ns;
+            const uint64_t next_ns = now_ns() + HELD_UP_WAIT_NS;
             if (wait_for_work(pump, MIN(next_ns, end)) || now_ns() >= end)
                 return;
         }

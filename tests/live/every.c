@@ -99,7 +99,7 @@ TEST(windows_that_pile_up_are_joined)
 }
 
 /* Its stderr is a full pipe until the file "go" exists. Each second of the target is 70 MB. */
-TEST(a_blocked_errbar_stops_growing_and_counts_what_it_loses)
+TEST_LOOP(a_blocked_errbar_stops_growing_and_counts_what_it_loses, 2)
 {
     need_sampling();
     const pid_t target = start("%s", fixture("deep", "gcc -O1 push/deep.c -o $OUT"));
@@ -107,8 +107,8 @@ TEST(a_blocked_errbar_stops_growing_and_counts_what_it_loses)
     const pid_t reader =
         start("bash -c 'exec <pipe; until [ -e go ]; do sleep 0.02; done; tr -d \"\\0\" >err'");
     const pid_t errbar = start("bash -c 'exec 2>pipe; head -c 65536 /dev/zero >&2; "
-                               "exec errbar -p %d -F 5000 --every 100ms -o w.pb.gz'",
-                               target);
+                               "exec errbar -p %d -m %s -F 5000 --every 100ms -o w.pb.gz'",
+                               target, _i ? "wall" : "cpu");
     wait_until("grep -qx errbar-drain /proc/%d/task/*/comm", errbar);
     const char *ticks = format("awk '{ print $14 + $15 }' /proc/%d/stat", target);
     const long before = number_from(ticks);
@@ -120,6 +120,8 @@ TEST(a_blocked_errbar_stops_growing_and_counts_what_it_loses)
     ck_assert_int_eq(finish(errbar), 0);
     finish(reader);
     assert_contains(read_file("err"), "records, since errbar fell behind");
+    if (_i)
+        return; /* there, time without a CPU has stacks too */
     const char *stacks = run_ok("errbar report -q w* | sed 's/;.*;/;/'");
     ck_assert_int_le(folded_count(stacks, ";descend$"), 7500);
     ck_assert_int_ge(folded_count(stacks, ""), 8500);
