@@ -157,7 +157,9 @@ static struct glimpse *look_without_permission(struct looker *looker, pid_t pid,
               "the states are still right.\n%s",
               scope == 1 ? "Launch the program under errbar, run errbar as root, or: "
                            "sudo sysctl kernel.yama.ptrace_scope=0"
-                         : "Run errbar as root, or with CAP_SYS_PTRACE.");
+              : scope == 3
+                  ? "kernel.yama.ptrace_scope is 3, which binds root too, until the next boot."
+                  : "Run errbar as root, or with CAP_SYS_PTRACE.");
     const struct wait_site site = {.call = call_of_wchan(pid, tid)};
     return site.call ? glimpse_create(&site, now_ns(), &(struct unwind_result){0}) : NULL;
 }

@@ -59,7 +59,6 @@ TEST(hidden_kernel_addresses_give_no_names_and_say_why)
     assert_contains(ran.err, "kptr_restrict");
 }
 
-/* Level 3 is left out, because only a new boot undoes it. */
 TEST_LOOP(yama_costs_only_the_stacks_of_blocked_threads, 3)
 {
     need_throwaway_machine();
@@ -76,6 +75,20 @@ TEST_LOOP(yama_costs_only_the_stacks_of_blocked_threads, 3)
     assert_samples(attached.out, _i < 1 ? asleep : unseen, 40);
     if (_i)
         assert_contains(attached.err, _i == 1 ? "ptrace_scope=0" : "CAP_SYS_PTRACE");
+}
+
+/* Only a new boot undoes this level, so the test does not set it. */
+TEST(yama_level_3_binds_root_too)
+{
+    need_throwaway_machine();
+    if (run("grep -qx 3 /proc/sys/kernel/yama/ptrace_scope").status)
+        skip("kernel.yama.ptrace_scope is not 3");
+    const char *job = format("%s phases 200 600 0", work_program());
+    const struct ran user = run(AS_NOBODY " errbar -m wall -- %s", job);
+    assert_samples(user.out, ";main;phases;first", 5);
+    assert_samples(user.out, "\\[unsampled\\];\\[(sleep|other)\\]$", 40);
+    assert_contains(user.err, "binds root too");
+    assert_contains(run("sleep 2 & errbar dump -p $!").err, "binds root too");
 }
 
 TEST(a_setuid_command_keeps_its_privilege_and_its_time_is_counted)
