@@ -79,7 +79,10 @@ TEST_AS_EACH_USER(each_thread_adds_up_to_the_window)
     const pid_t errbar =
         start_recording(format("-m wall -F 1000 -p %d --threads -o p.json -o p.folded", scene));
     write_file("go", "");
-    wait_until("grep -q pipe /proc/%d/task/*/wchan && sleep 0.2", scene);
+    /* Linux 5.10 has no wchan, but an emulated machine keeps time. */
+    wait_until("{ grep -q pipe /proc/%d/task/*/wchan || "
+               "{ [ \"$ERRBAR_THROWAWAY_MACHINE\" ] && sleep 0.11; }; } && sleep 0.2",
+               scene);
     kill(errbar, SIGINT);
     ck_assert_int_eq(finish(errbar), 0);
     json_object *report = json_parse(read_file("p.json"));
