@@ -39,6 +39,11 @@ static bool decode_flow(uint32_t word, uint64_t address, struct instruction *out
             out->flow = FLOW_CALL;
         else if (word == 0xd65f03c0 || (word & 0xfffffbff) == 0xd65f0bff) /* ret, retaa, retab */
             out->flow = FLOW_RETURN;
+        else if ((word & 0xfffffc1f) == 0xd65f0000) /* ret by another register */
+            *out = (struct instruction){.flow = FLOW_RETURN,
+                                        .size = INSTRUCTION_SIZE,
+                                        .effects = {{EFFECT_SET, LR, register_at(word, 5), 0}},
+                                        .effect_count = 1};
         else if ((word & 0xfe000000) == 0xd6000000)
             out->flow = FLOW_INDIRECT_JUMP;
         else if (word >> 16 == 0 || (word & 0xffe0001f) == 0xd4200000) /* udf, brk */

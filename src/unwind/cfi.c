@@ -112,15 +112,15 @@ static bool recover(const struct step *step, int number, uint64_t *value)
     return stack_read(step->context.stack, *value, value);
 }
 
-/* glibc's lazy resolver for arm64 leaves out of its frame the two words that the PLT pushed. */
-static uint64_t callers_sp(const struct step *step, int column)
+uint64_t cfi_omitted_size(const struct arch *arch, Dwarf_Frame *row)
 {
+    bool signal;
     struct location ra;
     int64_t offset;
-    locate(step->row, column, &ra);
-    if (!step->arch->link || step->signal || as_offset(&ra, &offset) || offset <= 0)
-        return step->context.cfa;
-    return step->context.cfa + (uint64_t)offset + step->arch->word_size;
+    locate(row, dwarf_frame_info(row, NULL, NULL, &signal), &ra);
+    if (!arch->link || signal || as_offset(&ra, &offset) || offset <= 0)
+        return 0;
+    return (uint64_t)offset + arch->word_size;
 }
 
 bool cfi_step(const struct arch *arch, Dwarf_Frame *row, struct stack *stack,
@@ -142,7 +142,7 @@ bool cfi_step(const struct arch *arch, Dwarf_Frame *row, struct stack *stack,
         registers->known &= ~register_bit(arch->register_count);
     if (!recover(&step, column, &caller.pc))
         return false;
-    registers_set(&caller, arch->sp, callers_sp(&step, column));
+    registers_set(&caller, arch->sp, step.context.cfa + cfi_omitted_size(arch, row));
     for (int number = 0; number < arch->register_count; number++) {
         uint64_t value;
         if (number != column && (number != arch->sp || has_own_rule(row, number)) &&

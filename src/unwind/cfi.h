@@ -8,6 +8,9 @@
 
 /* The row as a RULE_SP, RULE_FP or RULE_ROOT where it is that simple, or else RULE_GENERAL. */
 struct rule cfi_reduce(const struct arch *arch, Dwarf_Frame *row);
+/* The bytes of a frame that lie above its CFA. glibc's lazy resolver for arm64 leaves out the two
+ * words that the PLT pushed. */
+uint64_t cfi_omitted_size(const struct arch *arch, Dwarf_Frame *row);
 
 /* What a DWARF expression can see. */
 struct expression_context {

@@ -262,6 +262,9 @@ bool step_by_inference(struct walk *walk, struct rule rule)
         if (rule.ra_offset && rule.source == SOURCE_CODE)
             return false;
     }
+    /* The function returns with the frame pointer as it is, so that is an outer function's. */
+    if (rule.kind == RULE_ELSEWHERE && walk->arch->link && !rule.fp_offset && walk->region->table)
+        return false;
     if (rule.kind <= RULE_FP && step_by_checked_offsets(walk, rule))
         return true;
     /* A frame that was not traced to a return, or only to a guess at one, may still be linked. */

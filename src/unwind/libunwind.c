@@ -1,4 +1,6 @@
 /* A second opinion: libunwind takes every step, on the same registers, stack copy and files. */
+#include "cfi.h"
+#include "code.h"
 #include "walk.h"
 
 #include <dwarf.h>
@@ -118,17 +120,56 @@ void libunwind_destroy(struct libunwind *self)
     g_free(self);
 }
 
+/* Whether an interrupted instruction's address can be a return address too. */
+static bool is_ambiguous(const struct walk *walk)
+{
+    const struct code_region *region = walk->region;
+    if (walk->caller || !region->table || !region->table->arch)
+        return false;
+    struct code code;
+    code_init_file(&code, region->table, false);
+    return code_follows_call(&code, walk->registers.pc - region->bias);
+}
+
+/* libunwind's cache takes the two for one, but after a call that never returns their rules differ.
+ */
+static int step_apart(struct libunwind *self, unw_cursor_t *cursor)
+{
+    if (!is_ambiguous(self->walk))
+        return unw_step(cursor);
+    unw_set_caching_policy(self->space, UNW_CACHE_NONE);
+    int status = unw_step(cursor);
+    unw_set_caching_policy(self->space, UNW_CACHE_GLOBAL);
+    return status;
+}
+
 static bool step(struct libunwind *self, unw_cursor_t *cursor)
 {
     struct walk *walk = self->walk;
     self->lacked_cfi = false;
     walk->stack.missed = 0;
     unw_word_t pc;
-    if (unw_step(cursor) <= 0 || self->lacked_cfi || unw_get_reg(cursor, UNW_REG_IP, &pc) != 0)
+    if (step_apart(self, cursor) <= 0 || self->lacked_cfi ||
+        unw_get_reg(cursor, UNW_REG_IP, &pc) != 0)
         return walk->stack.missed && !self->lacked_cfi ? walk_stop_at_missed_word(walk)
                                                        : walk_stop(walk, UNWIND_NO_RULE);
     walk->registers.pc = pc;
     return true;
+}
+
+/* libunwind believes CFI that leaves out part of a frame, and then invents callers. */
+static bool cfi_misleads(const struct walk *walk, struct rule rule)
+{
+    const struct arch *arch = walk->arch;
+    const struct code_region *region = walk->region;
+    bool at_entry = !walk->caller && rule_is_empty_frame(arch, rule);
+    if (!arch->link || !region->table || !(at_entry || rule.kind == RULE_GENERAL))
+        return false;
+    /* The sign of it starts at the function's second instruction. */
+    uint64_t address = walk->registers.pc - region->bias - walk->caller;
+    Dwarf_Frame *row =
+        table_kept_row(region->table, address + (at_entry ? arch->direct_call_size : 0));
+    return row && cfi_omitted_size(arch, row);
 }
 
 void libunwind_walk(struct walk *walk)
@@ -147,7 +188,8 @@ void libunwind_walk(struct walk *walk)
      */
     struct rule rule;
     while (walk_enter_frame(walk, &rule)) {
-        if (!(usable ? step(self, &cursor) : walk_stop(walk, UNWIND_NO_RULE)))
+        if (!(usable && !cfi_misleads(walk, rule) ? step(self, &cursor)
+                                                  : walk_stop(walk, UNWIND_NO_RULE)))
             return;
         walk->caller = rule.kind != RULE_SIGRETURN;
         if (!walk_find_region(walk))

@@ -95,10 +95,32 @@ static bool enters_resolver(struct code *code, uint64_t jump)
     return pushed && address == jump;
 }
 
+/* Whether the code that runs into a jump gives up its frame, which no jump table does. Only
+ * instructions of one size can be read backwards. */
+static bool follows_epilogue(struct code *code, uint64_t jump)
+{
+    enum { LONGEST_EPILOGUE = 24 };
+    const struct arch *arch = code->arch;
+    for (uint64_t back = 1; arch->link && back <= LONGEST_EPILOGUE; back++) {
+        struct instruction instruction = code_decode(code, jump - back * arch->direct_call_size);
+        if (instruction.flow > FLOW_PADDING && instruction.flow != FLOW_BRANCH)
+            break;
+        for (size_t i = 0; i < instruction.effect_count; i++) {
+            const struct effect *effect = &instruction.effects[i];
+            if (effect->kind == EFFECT_SET && effect->reg == arch->sp)
+                return effect->base == arch->sp && effect->offset > 0;
+        }
+    }
+    return false;
+}
+
 static struct rule jump_rule(struct code *code, struct path *path)
 {
-    if (!code->table || !table_in_plt(code->table, path->address))
+    if (!code->table)
         return exit_rule(code, path, SOURCE_JUMP, 0);
+    if (!table_in_plt(code->table, path->address))
+        return exit_rule(code, path,
+                         follows_epilogue(code, path->address) ? SOURCE_CODE : SOURCE_JUMP, 0);
     return exit_rule(code, path, SOURCE_CODE,
                      enters_resolver(code, path->address) ? 2 * code->arch->word_size : 0);
 }
@@ -150,6 +172,14 @@ struct rule trace_to_exit(struct code *code, uint64_t address, bool caller)
     return trace_out_of_time(&trace) ? rule_of_kind(RULE_WOULD_BLOCK) : best;
 }
 
+/* On arm64, _start ends by calling abort straight after its last call, and another function
+ * follows. */
+static bool follows_two_calls(struct code *code, uint64_t address)
+{
+    return code->arch->link && code_follows_call(code, address) &&
+           code_follows_call(code, address - code->arch->direct_call_size);
+}
+
 bool trace_from_entry(struct code *code, uint64_t entry, uint64_t address)
 {
     __attribute__((cleanup(trace_end))) struct trace trace;
@@ -158,6 +188,9 @@ bool trace_from_entry(struct code *code, uint64_t entry, uint64_t address)
     bool reached = false;
     do {
         enum flow flow;
+        reached |= path.address == address;
+        if (follows_two_calls(code, path.address))
+            continue;
         do
             reached |= path.address == address;
         while ((flow = trace_advance(&trace, &path)) < FLOW_INDIRECT_JUMP);

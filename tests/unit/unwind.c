@@ -170,6 +170,27 @@ TEST(arm64_code_without_cfi_is_followed_to_its_return)
                    "in_bare-1 in_start-1 (root)");
 }
 
+TEST(arm64_tail_call_pops_only_its_own_frame)
+{
+    load(&arch_arm64, "");
+    registers_set(&registers, ARM_FP, STACK);
+    registers_set(&registers, ARM_LR, at("in_frameless"));
+    assert_callers(at("before_epilogue"),
+                   WORDS(0, at("in_frameless"), at("in_start"), at("in_start")),
+                   "in_frameless-1 in_start-1 (root)");
+    assert_callers(at("at_tail_call"), WORDS(at("in_start"), at("in_start")),
+                   "in_frameless-1 in_start-1 (root)");
+}
+
+TEST(arm64_caller_without_a_frame_does_not_take_an_outer_one)
+{
+    load(&arch_arm64, "");
+    registers_set(&registers, ARM_FP, STACK);
+    registers_set(&registers, ARM_LR, at("in_keeps_link_aside"));
+    assert_callers(at("leaf"), WORDS(0, at("in_start")), "in_keeps_link_aside-1 (no rule)");
+    assert_callers(at("in_keeps_link_aside"), WORDS(0, at("in_start")), "(no rule)");
+}
+
 TEST(arm64_frame_pointer_says_nothing_of_sp)
 {
     load(&arch_arm64, "");
