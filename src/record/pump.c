@@ -35,7 +35,7 @@ static void watch(const struct pump *pump, int fd, enum wake wake)
  * slice asks the scheduler to run us sooner, not more. Both requests may be refused. */
 static void ask_to_run_promptly(void)
 {
-    setpriority(PRIO_PROCESS, 0, -10);
+    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) - 10);
     const struct {
         uint32_t size, policy;
         uint64_t flags;
