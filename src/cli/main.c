@@ -75,5 +75,14 @@ int main(int argc, char **argv)
         }
     }
     argv[0] = "errbar";
-    return record_main(argc, argv);
+    g_autofree char *program = *argv[1] == '-' || strchr(argv[1], '/')
+                                   ? g_strdup(argv[1])
+                                   : g_find_program_in_path(argv[1]);
+    if (program)
+        return record_main(argc, argv);
+    g_autoptr(GError) error = NULL;
+    fail(&error, "'%s' is neither a subcommand nor a program on the PATH; see errbar --help",
+         argv[1]);
+    say_failure(error);
+    return EXIT_NOT_FOUND;
 }
