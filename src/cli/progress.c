@@ -1,10 +1,14 @@
 #include "progress.h"
 
+#include <errbar/launch.h>
+
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -14,22 +18,39 @@
 /* Down, which scrolls if need be, and up again. */
 #define LEAVE_LAST_ROW "\033D\033[A"
 
-static bool shown, apart;
+static bool shown;
+static struct companion row_keeper; /* while the line keeps apart */
+
+static void release_last_row(int terminal)
+{
+    static const char steps[] = KEEPING_CURSOR(SCROLL_ALL_ROWS WRITE_LAST_ROW(""));
+    (void)!write(terminal, steps, sizeof steps - 1);
+}
+
+/* Gives the row back if we die with it, as after SIGKILL. */
+static void keep_row(int socket, const void *context G_GNUC_UNUSED)
+{
+    bool taken = false;
+    while (read(socket, &taken, sizeof taken) > 0)
+        continue;
+    if (taken)
+        release_last_row(open("/dev/tty", O_WRONLY));
+}
+
+static void tell_row_keeper(bool taken)
+{
+    send(row_keeper.socket, &taken, sizeof taken, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
 
 void progress_keep_apart(void)
 {
-    apart = true;
-}
-
-static void release_last_row(void)
-{
-    static const char steps[] = KEEPING_CURSOR(SCROLL_ALL_ROWS WRITE_LAST_ROW(""));
-    (void)!write(STDERR_FILENO, steps, sizeof steps - 1);
+    if (isatty(STDERR_FILENO))
+        companion_start(&row_keeper, "row-keeper", keep_row, NULL, NULL);
 }
 
 static void release_and_obey(int number)
 {
-    release_last_row();
+    release_last_row(STDERR_FILENO);
     raise(number);
 }
 
@@ -50,6 +71,7 @@ static void swap_key_handlers(sighandler_t old, sighandler_t new)
  * every time, since a change of size undoes them. */
 static void draw_on_last_row(const char *text, unsigned rows)
 {
+    tell_row_keeper(true);
     swap_key_handlers(SIG_DFL, release_and_obey);
     g_autofree char *steps =
         g_strdup_printf(KEEPING_CURSOR(SCROLL_ALL_ROWS)
@@ -64,7 +86,7 @@ static bool may_draw(const struct winsize *size)
     struct termios modes;
     return tcgetpgrp(STDERR_FILENO) == getpgrp() && g_strcmp0(g_getenv("TERM"), "dumb") != 0 &&
            tcgetattr(STDERR_FILENO, &modes) == 0 && modes.c_lflag & ICANON &&
-           (!apart || size->ws_row > 2);
+           (!row_keeper.pid || size->ws_row > 2);
 }
 
 void progress_show(const char *format, ...)
@@ -85,7 +107,7 @@ void progress_show(const char *format, ...)
     g_autofree char *clean = text_clean(text);
     g_autofree char *fitted = g_utf8_substring(
         clean, 0, MIN(g_utf8_strlen(clean, -1), size.ws_col ? size.ws_col - 1 : 79));
-    if (apart)
+    if (row_keeper.pid)
         draw_on_last_row(fitted, size.ws_row);
     else
         fprintf(stderr, "\r%s\033[K\r", fitted);
@@ -94,11 +116,18 @@ void progress_show(const char *format, ...)
 
 void progress_clear(void)
 {
-    if (shown && apart) {
-        release_last_row();
+    if (shown && row_keeper.pid) {
+        release_last_row(STDERR_FILENO);
+        tell_row_keeper(false);
         swap_key_handlers(release_and_obey, SIG_DFL);
     } else if (shown) {
         fputs("\033[K", stderr);
     }
     shown = false;
+}
+
+void progress_end(void)
+{
+    progress_clear();
+    companion_end(&row_keeper);
 }

@@ -141,8 +141,6 @@ static int record(const struct request *request, struct session *session)
 {
     g_autoptr(Profile) profile = profile_create(request->session.mode);
     g_autoptr(Profile) allocations = session->alloc_recorder ? profile_create(MODE_ALLOC) : NULL;
-    if (request->session.command)
-        progress_keep_apart();
     int status = 0;
     for (uint64_t run = 1;; run++) {
         const int refused = session_start(session, output_is_piped(&request->output));
@@ -186,7 +184,10 @@ int record_main(int argc, char **argv)
                                           : output_check(&request.output, &error)) {
         struct session session;
         session_init(&session, &request.session, &request.output.symbols);
+        if (request.session.command && !request.output.quiet)
+            progress_keep_apart();
         status = record(&request, &session);
+        progress_end();
         session_deinit(&session);
     } else {
         status = say_failure(error);

@@ -184,6 +184,13 @@ TEST(a_profile_that_cannot_be_written_is_a_failure)
     assert_contains(ran.err, "Broken pipe");
 }
 
+TEST(a_mistyped_subcommand_points_to_the_help)
+{
+    const struct ran ran = run("errbar reprot p.folded");
+    ck_assert_int_eq(ran.status, 127);
+    assert_contains(ran.err, "neither a subcommand");
+}
+
 TEST(an_empty_profile_says_why)
 {
     need_sampling();
@@ -220,6 +227,13 @@ TEST(progress_keeps_out_of_the_commands_output_and_gives_the_terminal_back)
     press("Enter");
     wait_until("%s", all_rows_scroll);
     assert_lacks(screen(), "Ctrl-C stops");
+
+    write_file("slay", "read name; kill -KILL $PPID\n");
+    press("'errbar -o p.folded sh slay' Enter");
+    see("Ctrl-C stops");
+    press("Enter");
+    see("Killed");
+    wait_until("%s", all_rows_scroll);
 }
 
 static void assert_refused(const char *command, const char *cause)
