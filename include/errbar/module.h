@@ -58,8 +58,6 @@ int module_jitdump(const struct module *module);
 
 /* Maps an ELF file, or returns NULL. The descriptor may be closed afterwards. */
 Elf *elf_map(int fd);
-/* In hexadecimal, or "". The caller frees it. */
-char *elf_build_id(Elf *elf);
 
 /* A module for a file on disk, or NULL if it is not ELF. */
 struct module *module_open(const char *path);

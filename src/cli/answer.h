@@ -1,4 +1,4 @@
-/* What plan, whatif and diff share: -f and -o for a result that is not a profile, and reading
+/* What plan, whatif, diff and dump share: -f and -o for a result that is not a profile, and reading
  * the profiles behind it. */
 #pragma once
 

@@ -69,7 +69,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case ARGP_KEY_INIT:
         state->child_inputs[0] = &request->answer;
         state->child_inputs[1] = &request->inputs;
-        request->paths = g_new(char *, state->argc);
+        request->paths = g_new(char *, (size_t)state->argc);
         return 0;
     case OPTION_VS:
         if (request->split)

@@ -38,7 +38,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case ARGP_KEY_INIT:
         state->child_inputs[0] = &request->answer;
         state->child_inputs[1] = &request->inputs;
-        request->targets = g_new(struct whatif_target, state->argc);
+        request->targets = g_new(struct whatif_target, (size_t)state->argc);
         return 0;
     case ARGP_KEY_ARG:
         if (request->path)

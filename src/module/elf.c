@@ -69,10 +69,3 @@ char *hexadecimal(const uint8_t *bytes, size_t size)
     }
     return text;
 }
-
-char *elf_build_id(Elf *elf)
-{
-    size_t size = 0;
-    const uint8_t *bytes = elf_find_build_id(elf, &size);
-    return hexadecimal(bytes, size);
-}
