@@ -27,6 +27,9 @@ static pid_t start_waiting(const char *scene)
     return pid;
 }
 
+/* Only libc's debug file names it. */
+#define START_THREAD "(start_thread|libc\\.so\\.6\\+0x\\w+)"
+
 #define assert_matches(text, pattern)                                                              \
     ck_assert_msg(g_regex_match_simple(pattern, text, 0, 0), "no %s in:\n%.6000s", pattern, text)
 
@@ -139,9 +142,10 @@ TEST_AS_EACH_USER(every_kind_of_wait_is_told_apart_in_every_window)
                                         "in_sleep;.*\\[sleep",    "in_mutex;.*\\[lock",
                                         "in_semaphore;.*\\[idle", "in_rwlock;.*\\[lock"};
     for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
-        assert_samples(folded, format("^scenes;[^[]*start_thread;%s\\]$", kinds[i]), 1);
-    ck_assert_int_eq(folded_count(folded, "in_alloca"),
-                     folded_count(folded, "^scenes;(\\[truncated\\]|[^[]*start_thread);in_alloca"));
+        assert_samples(folded, format("^scenes;[^[]*" START_THREAD ";%s\\]$", kinds[i]), 1);
+    ck_assert_int_eq(
+        folded_count(folded, "in_alloca"),
+        folded_count(folded, "^scenes;(\\[truncated\\]|[^[]*" START_THREAD ");in_alloca"));
     assert_samples(folded, "in_alloca", 1);
     folded = read_file("lock.folded");
     assert_samples(folded, ";in_mutex;.*;\\[held by\\];_start;.*;main;kinds;stay;", 100);
@@ -218,7 +222,7 @@ TEST_AS_EACH_USER(a_dump_shows_a_deadlock_and_groups_the_rest)
                          "  \\2 .* held by (\\d+) .*\n"
                          "  \\3 .* held by \\1 .*\n\n");
     assert_matches(dump, "\n20 threads: [0-9 ]+\\(sleeper\\)\n  \\[sleep\\] clock_nanosleep\n");
-    assert_matches(dump, "in_mutex  scenes.c:\\d+\n    take_two  scenes.c:\\d+\n    start_thread");
+    assert_matches(dump, "in_mutex  scenes.c:\\d+\n    take_two  scenes.c:\\d+\n    " START_THREAD);
     assert_matches(dump, "\\(spinner\\)\n  (\\[running\\]\n    spin |\\[runnable\\])");
     json_object *json = json_parse(read_file("d.json"));
     ck_assert_double_eq(json_number(json, "/deadlocks"), 1);
