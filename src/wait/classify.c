@@ -140,8 +140,12 @@ static enum wait_call call_of(struct classifier *classifier, const struct wait_s
 {
     void *key = GUINT_TO_POINTER(placed.user_stack);
     if (site->call) {
-        g_hash_table_insert(classifier->call_of_stack, key, GUINT_TO_POINTER(site->call));
-        return site->call;
+        /* On arm64, pause is a ppoll of nothing with no timeout. */
+        const bool pauses = site->call == CALL_POLL && site->has_arguments &&
+                            !(uint32_t)site->arguments[1] && !site->arguments[2];
+        const enum wait_call seen = pauses ? CALL_CHILD_OR_SIGNAL : site->call;
+        g_hash_table_insert(classifier->call_of_stack, key, GUINT_TO_POINTER(seen));
+        return seen;
     }
     const enum wait_call call = call_of_kernel_frames(classifier->profile, placed);
     if (placed.stack == placed.user_stack || (call && call != CALL_POLL && call != CALL_SELECT))
@@ -183,8 +187,13 @@ static enum thread_state state_of(enum wait_call call, const struct wait_site *s
 struct verdict classify_wait(struct classifier *classifier, const struct wait_site *site,
                              struct placed placed)
 {
-    const unsigned traits = traits_of_stack(classifier, placed.user_stack);
+    unsigned traits = traits_of_stack(classifier, placed.user_stack);
     const enum wait_call call = call_of(classifier, site, placed);
+    /* On arm64, /proc does not show who called a function with no frame. */
+    const bool lacks_callers = placed.user_stack != NO_ID &&
+                               classifier->profile->stacks.rows[placed.user_stack].caller == NO_ID;
+    if (call == CALL_FUTEX && lacks_callers && site->has_arguments && futex_suggests_rwlock(site))
+        traits |= 1 << TRAIT_LOCK;
     struct verdict verdict = {.state = state_of(call, site, traits)};
     verdict.on_glibc_mutex = call == CALL_FUTEX && verdict.state == STATE_LOCK &&
                              (traits & 1 << TRAIT_MUTEX_CALL ||

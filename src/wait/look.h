@@ -59,6 +59,8 @@ enum wait_call call_of_kernel_function(const char *name);
 
 /* Whether a futex call is one that only a lock makes. */
 bool futex_takes_lock(const struct wait_site *site);
+/* Whether it waits as glibc's rwlock does. A counter can have such a value by chance. */
+bool futex_suggests_rwlock(const struct wait_site *site);
 /* Reads the futex that the site waits on as a glibc mutex. Returns the owner's id in its own PID
  * namespace, 0 if it has none just now, or -1 if the memory is no such mutex. */
 pid_t mutex_owner(pid_t tid, const struct wait_site *site);

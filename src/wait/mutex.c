@@ -24,6 +24,13 @@ bool futex_takes_lock(const struct wait_site *site)
            (operation == FUTEX_WAIT && (uint32_t)site->arguments[2] == CONTENDED);
 }
 
+bool futex_suggests_rwlock(const struct wait_site *site)
+{
+    enum { WRITE_PHASE = 1 };
+    return operation_of(site) == FUTEX_WAIT_BITSET &&
+           ((uint32_t)site->arguments[2] & ~(uint32_t)WRITE_PHASE) == CONTENDED;
+}
+
 pid_t mutex_owner(pid_t tid, const struct wait_site *site)
 {
     uint32_t words[5];

@@ -4,6 +4,8 @@
 
 #include <errbar/proc.h>
 
+#include <errbar/arch.h>
+
 #include <math.h>
 #include <signal.h>
 #include <unistd.h>
@@ -29,6 +31,13 @@ static pid_t start_waiting(const char *scene)
 
 /* Only libc's debug file names it. */
 #define START_THREAD "(start_thread|libc\\.so\\.6\\+0x\\w+)"
+
+/* On arm64 it waits in a function with no frame, and /proc does not show the link register. */
+#ifdef __aarch64__
+#define IN_RWLOCK "^scenes;(\\[truncated\\];[^;]*|[^[]*;in_rwlock;.*)"
+#else
+#define IN_RWLOCK "^scenes;[^[]*" START_THREAD ";in_rwlock;.*"
+#endif
 
 #define assert_matches(text, pattern)                                                              \
     ck_assert_msg(g_regex_match_simple(pattern, text, 0, 0), "no %s in:\n%.6000s", pattern, text)
@@ -138,22 +147,26 @@ TEST_AS_EACH_USER(every_kind_of_wait_is_told_apart_in_every_window)
            "errbar -m lock -p %d -d 0.2 -o lock.folded && wait $!",
            scene, scene);
     const char *folded = run_ok("ls wall*.folded | tail -n 1 | xargs cat");
-    static const char *const kinds[] = {"in_pipe;.*\\[io",        "in_socket;.*\\[net",
-                                        "in_sleep;.*\\[sleep",    "in_mutex;.*\\[lock",
-                                        "in_semaphore;.*\\[idle", "in_rwlock;.*\\[lock"};
+    static const char *const kinds[] = {"in_pipe;.*\\[io", "in_socket;.*\\[net",
+                                        "in_sleep;.*\\[sleep", "in_mutex;.*\\[lock",
+                                        "in_semaphore;.*\\[idle"};
     for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
         assert_samples(folded, format("^scenes;[^[]*" START_THREAD ";%s\\]$", kinds[i]), 1);
+    assert_samples(folded, IN_RWLOCK ";\\[lock\\]$", 1);
+    assert_samples(folded, ";stay;pause;\\[idle\\]$", 1);
     ck_assert_int_eq(
         folded_count(folded, "in_alloca"),
         folded_count(folded, "^scenes;(\\[truncated\\]|[^[]*" START_THREAD ");in_alloca"));
     assert_samples(folded, "in_alloca", 1);
     folded = read_file("lock.folded");
     assert_samples(folded, ";in_mutex;.*;\\[held by\\];_start;.*;main;kinds;stay;", 100);
-    assert_samples(folded, ";in_rwlock;.*;\\[held by\\];\\[unknown holder\\]$", 100);
+    assert_samples(folded, IN_RWLOCK ";\\[held by\\];\\[unknown holder\\]$", 100);
 }
 
 TEST(a_parent_in_vfork_has_a_whole_stack)
 {
+    if (arch_host()->link)
+        skip("vfork has no frame, and /proc does not show the link register");
     need_sampling();
     const char *dump = run_ok("errbar dump -p %d", start_waiting("in_vfork"));
     assert_matches(dump, "vfork .*\n +in_vfork .*\n +main ");
