@@ -66,3 +66,5 @@ char *proc_parse_cgroup_folder(const char *mounts, const char *cgroups, const ch
 char *proc_cgroup_mount(const char *controller);
 /* An array of pid_t, without the cgroups below it. */
 GArray *proc_cgroup_processes(const char *folder);
+/* The set of the ids of the threads in a cgroup or below it, or NULL if they cannot be read. */
+GHashTable *proc_cgroup_threads(const char *folder);

@@ -81,6 +81,7 @@ struct timelines_setup {
     enum profile_mode mode;
     uint64_t period, start_ns;
     bool samples_switches;
+    const char *cgroup; /* the folder of the one that is followed, or NULL */
     struct target *target;
     struct unwinder *unwinder;
     struct module *kernel;

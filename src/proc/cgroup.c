@@ -65,14 +65,42 @@ char *proc_cgroup_folder(pid_t pid, const char *controller)
     return proc_parse_cgroup_folder(mounts, cgroups, controller);
 }
 
-GArray *proc_cgroup_processes(const char *folder)
+static GArray *parse_ids(char *text)
 {
     GArray *pids = g_array_new(false, false, sizeof(pid_t));
-    g_autofree char *text = proc_read("%s/cgroup.procs", folder);
     for (char *rest = text, *line = NULL; (line = strsep(&rest, "\n"));) {
         const pid_t pid = (pid_t)proc_field_number(line, "", 0);
         if (pid > 0)
             g_array_append_val(pids, pid);
     }
     return pids;
+}
+
+GArray *proc_cgroup_processes(const char *folder)
+{
+    g_autofree char *text = proc_read("%s/cgroup.procs", folder);
+    return parse_ids(text);
+}
+
+static bool add_threads(GHashTable *threads, const char *folder)
+{
+    g_autofree char *text = proc_read("%s/cgroup.threads", folder);
+    if (!text && !(text = proc_read("%s/tasks", folder)))
+        return !g_file_test(folder, G_FILE_TEST_EXISTS); /* one that was removed was empty */
+    g_autoptr(GArray) tids = parse_ids(text);
+    for (guint i = 0; i < tids->len; i++)
+        g_hash_table_add(threads, GINT_TO_POINTER(g_array_index(tids, pid_t, i)));
+    g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
+    for (const char *name = NULL; entries && (name = g_dir_read_name(entries));) {
+        g_autofree char *path = g_build_filename(folder, name, NULL);
+        if (g_file_test(path, G_FILE_TEST_IS_DIR) && !add_threads(threads, path))
+            return false;
+    }
+    return true;
+}
+
+GHashTable *proc_cgroup_threads(const char *folder)
+{
+    g_autoptr(GHashTable) threads = g_hash_table_new(NULL, NULL);
+    return add_threads(threads, folder) ? g_steal_pointer(&threads) : NULL;
 }

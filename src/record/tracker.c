@@ -68,6 +68,7 @@ static void begin_timelines(struct tracker *tracker, const GArray *processes)
                                                    .period = grant->period,
                                                    .start_ns = tracker->start_ns,
                                                    .samples_switches = grant->samples_switches,
+                                                   .cgroup = scope->cgroup,
                                                    .target = tracker->target,
                                                    .unwinder = tracker->unwinder,
                                                    .kernel = tracker->kernel,

@@ -12,9 +12,18 @@ void use_reading(struct thread *thread, uint64_t time_ns)
 {
     if (!thread->reading_ns || time_ns < thread->reading_ns)
         return;
-    thread->woken_ns = (int64_t)(thread->reading_delay_ns - thread->preempted_ns);
-    if (!thread->has_baseline)
+    thread->woken_ns = (int64_t)(thread->reading.delay_ns - thread->preempted_ns);
+    if (time_ns != UINT64_MAX || !thread->has_baseline) {
+        const bool runs = thread->activity == ACTIVITY_RUNNING;
+        thread->latest =
+            (struct mark){thread->reading_ns, thread->reading,
+                          thread->ran_ns + (runs ? thread->reading_ns - thread->counted_ns : 0),
+                          thread->arrivals};
+    }
+    if (!thread->has_baseline) {
         thread->woken_counted_ns = thread->woken_ns;
+        thread->sure = thread->latest;
+    }
     thread->has_baseline = true;
     thread->reading_ns = 0;
 }
@@ -22,16 +31,13 @@ void use_reading(struct thread *thread, uint64_t time_ns)
 static void read_delay(struct thread *thread, uint64_t time_ns)
 {
     use_reading(thread, time_ns);
-    const bool wanted = thread->arrivals_unread || !thread->has_baseline;
+    const bool wanted = thread->wants_reading || !thread->has_baseline;
     if (!wanted || thread->reading_ns || time_ns < thread->last_reading_ns + READING_GAP_NS)
         return;
-    struct schedstat stat;
-    if (look_at_schedstat(thread->pid, thread->tid, &stat)) {
-        thread->reading_delay_ns = stat.delay_ns;
+    if (look_at_schedstat(thread->pid, thread->tid, &thread->reading))
         thread->reading_ns = now_ns();
-    }
     thread->last_reading_ns = time_ns;
-    thread->arrivals_unread = 0;
+    thread->wants_reading = false;
 }
 
 /* Returns whether the next round must come to the thread even if it does not switch. */
@@ -59,7 +65,7 @@ static bool visit(struct timelines *timelines, struct thread *thread, uint64_t t
                   uint64_t gap_ns)
 {
     read_delay(thread, time_ns);
-    bool again = thread->arrivals_unread;
+    bool again = thread->wants_reading;
     if (thread->activity == ACTIVITY_BLOCKED) {
         thread_advance(timelines, thread, time_ns);
         again |= visit_blocked(timelines, thread, gap_ns);
@@ -69,6 +75,8 @@ static bool visit(struct timelines *timelines, struct thread *thread, uint64_t t
 
 bool take_round(struct timelines *timelines, uint64_t time_ns, bool may_block)
 {
+    notice_stall(timelines, time_ns);
+    timelines->drained_ns = time_ns;
     /* Of rounds that have queued up, one is enough. */
     if (time_ns < timelines->looked_ns)
         return true;

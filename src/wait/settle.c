@@ -159,6 +159,27 @@ static void share_out(struct timelines *timelines, const struct thread *thread,
     hand_over(timelines, thread, sample);
 }
 
+static void drop_stand_ins(struct unseen *unseen)
+{
+    while (unseen->stand_ins.count)
+        glimpse_unref(unseen->stand_ins.rows[--unseen->stand_ins.count].glimpse);
+    unseen->lengths = (struct lengths){0};
+}
+
+void settle_lost(struct timelines *timelines, struct thread *thread, uint64_t runnable,
+                 uint64_t blocked)
+{
+    for (enum activity activity = ACTIVITY_RUNNABLE; activity < ACTIVITY_COUNT; activity++) {
+        drop_stand_ins(&thread->unseen[activity]); /* one may have the length of the loss */
+        hand_over(timelines, thread,
+                  (struct wait_sample){.activity = activity,
+                                       .from_ns = MAX(timelines->ticked_ns, thread->entered_ns),
+                                       .to_ns = thread->counted_ns,
+                                       .hits = activity == ACTIVITY_RUNNABLE ? runnable : blocked,
+                                       .variance = 1});
+    }
+}
+
 static void settle_unseen(struct timelines *timelines, const struct thread *thread,
                           struct unseen *unseen, bool wholly)
 {
@@ -171,10 +192,8 @@ static void settle_unseen(struct timelines *timelines, const struct thread *thre
     for (enum activity activity = ACTIVITY_RUNNABLE; activity < ACTIVITY_COUNT; activity++)
         if (unseen->hits[activity])
             share_out(timelines, thread, unseen, activity);
-    while (unseen->stand_ins.count)
-        glimpse_unref(unseen->stand_ins.rows[--unseen->stand_ins.count].glimpse);
+    drop_stand_ins(unseen);
     memset(unseen->hits, 0, sizeof unseen->hits);
-    unseen->lengths = (struct lengths){0};
     unseen->since_ns = thread->counted_ns;
 }
 

@@ -71,6 +71,8 @@ static struct thread *add_thread(struct timelines *timelines, pid_t pid, pid_t t
                               .began_ns = time_ns,
                               .counted_ns = time_ns,
                               .hits_since_ns = time_ns,
+                              .sure.time_ns = time_ns,
+                              .latest.time_ns = time_ns,
                               .entered_ns = time_ns};
     thread->woken_threshold_ns =
         (int64_t)(g_rand_double(timelines->random) * (double)timelines->setup.period);
@@ -128,6 +130,7 @@ void thread_advance(struct timelines *timelines, struct thread *thread, uint64_t
     if (thread->activity == ACTIVITY_RUNNING) {
         thread->running_owed += (int64_t)hits;
         thread->running_ns += elapsed;
+        thread->ran_ns += elapsed;
     } else {
         thread->hits += hits;
         thread->preempted_ns += thread->activity == ACTIVITY_RUNNABLE ? elapsed : 0;
@@ -214,39 +217,39 @@ static void apply_switch(struct timelines *timelines, const struct event *event,
             add_thread(timelines, event->pid, event->tid, ACTIVITY_RUNNING, time_ns);
         return;
     }
-    if (event->direction == SWITCH_IN) {
-        if (thread->activity == ACTIVITY_RUNNING) {
-            forget_stretch(thread);
-            thread->activity = ACTIVITY_RUNNABLE;
-        }
-        thread->arrivals_unread++;
+    const bool arrives = event->direction == SWITCH_IN;
+    if (arrives && thread->activity == ACTIVITY_RUNNING) {
+        forget_stretch(thread);
+        thread->activity = ACTIVITY_RUNNABLE;
     }
     change_activity(timelines, thread,
                     event->direction == SWITCH_IN          ? ACTIVITY_RUNNING
                     : event->direction == SWITCH_PREEMPTED ? ACTIVITY_RUNNABLE
                                                            : ACTIVITY_BLOCKED,
                     time_ns);
+    thread->arrivals += arrives;
+    thread->wants_reading |= arrives;
 }
 
 static void end_thread(struct timelines *timelines, struct thread *thread, uint64_t time_ns)
 {
+    if (timelines->lost && !thread->gone_ns)
+        reconcile_thread(timelines, thread, time_ns);
     settle_thread(timelines, thread, time_ns, true);
     g_hash_table_remove(timelines->threads, GINT_TO_POINTER(thread->tid));
 }
 
-/* After a loss, the last switch that we saw may not have been the thread's last. */
-static void check_against_proc(struct timelines *timelines, uint64_t time_ns)
+/* After a loss, the last switch that we saw may not have been the thread's last. Returns whether
+ * the thread is alive. */
+static bool check_against_proc(struct timelines *timelines, struct thread *thread, uint64_t time_ns)
 {
-    g_autoptr(GList) threads = g_hash_table_get_values(timelines->threads);
-    for (const GList *link = threads; link; link = link->next) {
-        struct thread *thread = link->data;
-        const char state = look_at_state(thread->pid, thread->tid);
-        if (!state_is_alive(state))
-            end_thread(timelines, thread, time_ns);
-        else if ((state == 'R') == (thread->activity == ACTIVITY_BLOCKED))
-            change_activity(timelines, thread, activity_of(state), time_ns);
-    }
-    timelines->in_doubt = false;
+    const char state = look_at_state(thread->pid, thread->tid);
+    if (!state_is_alive(state))
+        return false;
+    if (reconcile_thread(timelines, thread, time_ns) ||
+        (timelines->lost && (state == 'R') == (thread->activity == ACTIVITY_BLOCKED)))
+        change_activity(timelines, thread, activity_of(state), time_ns);
+    return true;
 }
 
 static void apply_exec(struct timelines *timelines, const struct event *event, uint64_t time_ns)
@@ -273,16 +276,45 @@ static void check_presumed_running(struct thread *thread)
     thread->as_found = (struct schedstat){0};
 }
 
+/* No record tells that a thread left the cgroup. `members` is NULL if there is none to leave. */
+static bool has_left(const struct thread *thread, GHashTable *members, const struct tick *tick)
+{
+    return members && !g_hash_table_contains(members, GINT_TO_POINTER(thread->tid)) &&
+           (thread->gone_ns || !tick->ends_recording ||
+            state_is_alive(look_at_state(thread->pid, thread->tid)));
+}
+
+static void tick_thread(struct timelines *timelines, struct thread *thread, GHashTable *members,
+                        const struct event *event)
+{
+    const uint64_t time_ns = event->time_ns;
+    check_presumed_running(thread);
+    const bool in_doubt = timelines->in_doubt || thread->gone_ns;
+    if (has_left(thread, members, &event->tick) ||
+        (in_doubt && !check_against_proc(timelines, thread, time_ns))) {
+        /* The timeline lags, so its last records may be yet to come. */
+        thread->gone_ns = thread->gone_ns ? thread->gone_ns : now_ns();
+        if (time_ns >= thread->gone_ns || event->tick.ends_recording)
+            end_thread(timelines, thread, rewind_to_last_sight(thread));
+        return;
+    }
+    thread->gone_ns = 0;
+    thread->present_ns = time_ns;
+    if (!in_doubt)
+        trust_records(timelines, thread, time_ns);
+    settle_thread(timelines, thread, time_ns, event->tick.ends_window);
+}
+
 static void apply_tick(struct timelines *timelines, const struct event *event)
 {
-    if (timelines->in_doubt)
-        check_against_proc(timelines, event->time_ns);
-    GHashTableIter threads;
-    g_hash_table_iter_init(&threads, timelines->threads);
-    for (void *thread = NULL; g_hash_table_iter_next(&threads, NULL, &thread);) {
-        check_presumed_running(thread);
-        settle_thread(timelines, thread, event->time_ns, event->tick.ends_window);
-    }
+    notice_stall(timelines, event->time_ns);
+    const char *cgroup = timelines->setup.cgroup;
+    g_autoptr(GHashTable) members = cgroup ? proc_cgroup_threads(cgroup) : NULL;
+    g_autoptr(GList) threads = g_hash_table_get_values(timelines->threads);
+    for (const GList *link = threads; link; link = link->next)
+        tick_thread(timelines, link->data, members, event);
+    timelines->in_doubt = timelines->lost = false;
+    timelines->ticked_ns = event->time_ns;
     settle_parked(timelines, event->time_ns, event->tick.ends_window);
     if (event->tick.ends_window)
         timelines->window_start_ns = event->time_ns;
@@ -314,7 +346,7 @@ bool timelines_apply(struct timelines *timelines, const struct event *event, boo
             end_thread(timelines, find_thread(timelines, event->tid), time_ns);
         break;
     case EVENT_LOST:
-        timelines->in_doubt = true;
+        timelines->in_doubt = timelines->lost = true;
         break;
     default:
         break;

@@ -1,5 +1,6 @@
 /* What the parts of the timelines share: timeline.c follows the events, rounds.c looks at blocked
- * threads, holders.c at the owners of their locks, and settle.c hands over the samples. */
+ * threads, holders.c at the owners of their locks, reconcile.c makes up for lost records, and
+ * settle.c hands over the samples. */
 #pragma once
 
 #include "look.h"
@@ -30,6 +31,13 @@ struct unseen {
     } lengths; /* of all the stretches that they stand in for */
 };
 
+/* A reading of schedstat, and the thread's own counts at that time. */
+struct mark {
+    uint64_t time_ns;
+    struct schedstat stat;
+    uint64_t ran_ns, arrivals;
+};
+
 struct thread {
     pid_t pid, tid, inner_tid; /* the last is 0 until it is needed */
     enum activity activity;
@@ -57,11 +65,17 @@ struct thread {
     uint32_t waiters, waiters_before; /* in that round, and in the last one that had any */
 
     /* Schedstat's delay, less the time preempted, is the time from wake-ups to a CPU. */
-    uint64_t preempted_ns, arrivals_unread;
-    uint64_t reading_ns, reading_delay_ns, last_reading_ns; /* a reading that is not used yet */
-    bool has_baseline;
+    uint64_t preempted_ns, last_reading_ns;
+    struct schedstat reading; /* not used yet, if it has a time */
+    uint64_t reading_ns;
+    bool wants_reading, has_baseline;
     int64_t woken_ns, woken_counted_ns;
     int64_t woken_threshold_ns; /* random within a period, so that rounding has no bias */
+
+    /* For when the records fail. */
+    uint64_t ran_ns, arrivals;    /* by the records */
+    struct mark latest, sure;     /* the second is from before any loss */
+    uint64_t present_ns, gone_ns; /* the last tick that counted it; when it was missed, or 0 */
 
     /* Not yet handed over. */
     PROFILE_TABLE(struct stretch) stretches;
@@ -79,7 +93,8 @@ struct timelines {
     GHashTable *threads; /* by id */
     GArray *watched;     /* their ids */
     uint64_t round, looked_ns, missed_ns, window_start_ns;
-    bool in_doubt;          /* switches were lost */
+    uint64_t drained_ns, ticked_ns; /* the times of the last round and tick */
+    bool in_doubt, lost;    /* since that tick: switches may have been lost; some records were */
     int64_t running_excess; /* CPU samples that threads got beyond their time */
     PROFILE_TABLE(struct wait_sample) maybe_parked;
     struct owner_reading {
@@ -115,6 +130,18 @@ void follow_holder(struct timelines *timelines, struct thread *waiter);
 /* The variance of each of the waiter's present instants, were they to go to its holder's stack. */
 double holder_variance(const struct thread *waiter);
 
+/* At each round and tick. */
+void notice_stall(struct timelines *timelines, uint64_t time_ns);
+/* Holds the thread's totals against schedstat. Returns whether it had lost switches. */
+bool reconcile_thread(struct timelines *timelines, struct thread *thread, uint64_t time_ns);
+/* At a tick with no doubt since the one before. */
+void trust_records(struct timelines *timelines, struct thread *thread, uint64_t time_ns);
+/* For a thread that went at an unknown time. Returns when it was last known to be there. */
+uint64_t rewind_to_last_sight(struct thread *thread);
+
+/* Hands over instants whose stacks nothing can stand in for. */
+void settle_lost(struct timelines *timelines, struct thread *thread, uint64_t runnable,
+                 uint64_t blocked);
 void settle_cpu_sample(struct timelines *timelines, struct thread *thread, struct glimpse *glimpse);
 /* `wholly`, at the end of the thread or of a window, keeps nothing back for later. */
 void settle_thread(struct timelines *timelines, struct thread *thread, uint64_t time_ns,

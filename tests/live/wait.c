@@ -208,6 +208,38 @@ TEST(the_report_names_the_quota_of_a_process_and_of_a_cgroup)
     assert_contains(read_file("cgroup.txt"), "quota of 0.02 CPUs");
 }
 
+TEST(threads_that_leave_the_cgroup_are_counted_no_longer)
+{
+    need_root();
+    need_sampling();
+    g_autofree char *events = proc_cgroup_folder(getpid(), "perf_event");
+    write_file(
+        "leave",
+        format("e=%s/leave-$$\n"
+               "trap 'kill -9 $busy $asleep $stays; wait; rmdir $e/in/below $e/in $e' EXIT\n"
+               "mkdir -p $e/in/below || exit 77\n"
+               "yes >/dev/null & busy=$!\n"
+               "sleep 60 & asleep=$!\n"
+               "tail -f /dev/null & stays=$!\n"
+               "for i in $busy $asleep $stays; do echo $i >$e/in/cgroup.procs || exit 77; done\n"
+               "errbar -m wall -d 30 -o p.folded --cgroup $e/in & p=$!\n"
+               "until " IS_RECORDING "; do kill -0 $p || exit 1; sleep 0.01; done\n"
+               "sleep 0.2\n"
+               "echo $busy >$e/cgroup.procs; echo $asleep >$e/cgroup.procs\n"
+               "echo $stays >$e/in/below/cgroup.procs\n"
+               "sleep 0.6; kill $p; wait $p\n",
+               events));
+    const int status = events ? run("sh leave").status : 77;
+    if (status == 77)
+        skip("no cgroup can be made here");
+    ck_assert_int_eq(status, 0);
+    const char *folded = read_file("p.folded");
+    assert_samples(folded, "^tail;", 75);
+    assert_samples(folded, "^yes;", 5);
+    ck_assert_int_le(folded_count(folded, "^yes;"), folded_count(folded, "^tail;") - 50);
+    ck_assert_int_le(folded_count(folded, "^sleep;"), folded_count(folded, "^tail;") - 50);
+}
+
 TEST(top_shows_the_holder)
 {
     need_sampling();

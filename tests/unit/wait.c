@@ -151,6 +151,68 @@ TEST(a_stack_read_after_a_tick_serves_the_instants_before_it)
     ck_assert_double_ge(bench.by_leaf[1], 100);
 }
 
+static void run_for(uint64_t cpu_ns)
+{
+    struct schedstat first, now;
+    ck_assert(look_at_schedstat(getpid(), gettid(), &first));
+    while (look_at_schedstat(getpid(), gettid(), &now) && now.run_ns < first.run_ns + cpu_ns)
+        continue;
+}
+
+static void happen_to_us(struct event event)
+{
+    event.pid = getpid();
+    event.tid = gettid();
+    event.time_ns = now_ns();
+    timelines_apply(bench.timelines, &event, true);
+}
+
+/* The thread is last seen in each activity in turn. After a stall, the tick precedes the news. */
+TEST_LOOP(lost_switches_are_made_up_from_schedstat, 6)
+{
+    bench.target = target_create(release_module, NULL);
+    bench.unwinder = unwinder_create(UNWIND_AUTO);
+    struct schedstat before, after;
+    run_for(1);
+    ck_assert(look_at_schedstat(getpid(), gettid(), &before));
+    const uint64_t start_ns = now_ns();
+    bench.timelines = timelines_create(&(struct timelines_setup){
+        MODE_WALL, PERIOD, start_ns, .target = bench.target, .unwinder = bench.unwinder,
+        .reader = count_hits, .round_ns = &bench.round_ns});
+    timelines_discover(bench.timelines, getpid());
+    happen_to_us((struct event){.type = EVENT_ROUND});
+    happen_to_us((struct event){EVENT_SWITCH, .direction = (enum switch_direction)(_i % 3)});
+    run_for(10 * PERIOD);
+    g_usleep(10 * PERIOD / NS_PER_US);
+    if (_i >= 3)
+        happen_to_us((struct event){.type = EVENT_LOST});
+    ck_assert(look_at_schedstat(getpid(), gettid(), &after));
+    bench.time_ns = now_ns();
+    end();
+    const double running = (double)(after.run_ns - before.run_ns) / PERIOD;
+    const double runnable = (double)(after.delay_ns - before.delay_ns) / PERIOD;
+    const double all = (double)(bench.time_ns - start_ns) / PERIOD, slack = 2 + all / 10;
+    ck_assert_double_eq_tol(bench.by_activity[ACTIVITY_RUNNING], running, slack);
+    ck_assert_double_eq_tol(bench.by_activity[ACTIVITY_RUNNABLE], runnable, slack);
+    ck_assert_double_eq_tol(bench.by_activity[ACTIVITY_BLOCKED], all - running - runnable, slack);
+}
+
+TEST_LOOP(a_thread_whose_exit_was_lost_ends_where_it_was_last_seen, 3)
+{
+    begin(false);
+    switch_to(SWITCH_IN, 0);
+    switch_to((enum switch_direction)_i, NS_PER_S);
+    happen((struct event){.type = EVENT_ROUND}, 0);
+    happen((struct event){.type = EVENT_TICK}, 5 * NS_PER_S);
+    happen((struct event){.type = EVENT_ROUND}, 0);
+    happen((struct event){EVENT_TICK, .tick = {.ends_window = true, .ends_recording = true}}, 0);
+    end();
+    ck_assert_double_eq_tol(bench.by_activity[ACTIVITY_RUNNING] +
+                                bench.by_activity[ACTIVITY_RUNNABLE] +
+                                bench.by_activity[ACTIVITY_BLOCKED],
+                            100, 3);
+}
+
 static pthread_mutex_t held = PTHREAD_MUTEX_INITIALIZER;
 
 static void *wait_for_mutex(void *tid)
