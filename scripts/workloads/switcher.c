@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 /* With the switch itself, a turn takes about 10 microseconds. */
-#define WORK_SECONDS 8e-6
+#define WORK_SECONDS 6e-6
 
 static int pipes[2][2];
 static long turns;
