@@ -38,7 +38,8 @@ struct format {
     const char *ending; /* of a file, for -o */
     format_writer *write;
     bool binary;
-    bool needs_lines; /* shows or stores source lines, whatever the view */
+    bool needs_lines;   /* shows or stores source lines, whatever the view */
+    bool needs_origins; /* the same for the thread and the time of each sample */
 };
 
 /* Ends in a row whose name is NULL. */

@@ -208,7 +208,7 @@ uint32_t profile_add_sample(struct profile *profile, const struct profile_sample
 void profile_expect_stack(const struct profile *profile, uint32_t caller, uint32_t location);
 void profile_expect_sample(const struct profile *profile, const struct sample_key *key);
 /* The slice for a time since the run's start. When the run outgrows PROFILE_MAX_SLICES, slices
- * merge in pairs, which changes the ids of samples. The run's slice_ns must be set. */
+ * merge in pairs, which changes the ids of samples. A run with no slice_ns has one slice. */
 uint8_t profile_slice_at(struct profile *profile, uint32_t run, uint64_t elapsed_ns);
 
 /* Adds all of `from`, as further runs. Refuses a different mode or event. */

@@ -25,6 +25,9 @@ struct scope {
 struct record_options {
     struct sampler_options sampler;
     bool exact_period; /* otherwise each run draws its own, near sampler.period */
+    /* In CPU mode, keep no sample's thread or time, so that memory follows distinct stacks alone.
+     */
+    bool no_origins;
     enum unwind_method unwind;
     struct wait_options wait; /* all zeros outside the waiting modes */
     uint64_t duration_ns;     /* 0 for no limit */

@@ -98,15 +98,20 @@ bool output_is_piped(const struct output *output)
     return !output->paths->len && !isatty(STDOUT_FILENO);
 }
 
-bool output_needs_lines(const struct output *output)
+struct output_needs output_needs(const struct output *output)
 {
+    const struct view *view = &output->view;
     /* What only goes to a terminal is also kept as a saved profile. */
-    bool needed = output->view.lines || (!output->paths->len && isatty(STDOUT_FILENO));
+    const bool kept = !output->paths->len && isatty(STDOUT_FILENO);
+    struct output_needs needs = {.lines = kept || view->lines,
+                                 .origins = kept || view->threads || view->thread ||
+                                            view->from_ns || view->to_ns};
     for (size_t i = 0; i < destination_count(output); i++) {
         const struct format *format = named_format(output, destination_path(output, i));
-        needed |= format && format->needs_lines;
+        needs.lines |= format && format->needs_lines;
+        needs.origins |= format && format->needs_origins;
     }
-    return needed;
+    return needs;
 }
 
 static bool write_job(FILE *file, const void *context, GError **error)

@@ -33,8 +33,12 @@ void output_deinit(struct output *output);
 bool output_check(const struct output *output, GError **error);
 /* Whether the profile goes to stdout, and that is not a terminal. */
 bool output_is_piped(const struct output *output);
-/* Whether any destination shows or stores source lines. */
-bool output_needs_lines(const struct output *output);
+/* What some destination shows or stores, and so a recording has to keep. */
+struct output_needs {
+    bool lines;
+    bool origins; /* the thread and the time of each sample */
+};
+struct output_needs output_needs(const struct output *output);
 
 /* Writes every destination, trying all even if one fails, and closes a piped stdout. A file is
  * replaced only by a whole one. A `fresh` profile, one just recorded, also gets its summary on

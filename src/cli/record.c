@@ -173,7 +173,11 @@ int record_main(int argc, char **argv)
     struct request request = {.repeats = 1,
                               .every = {.session = &request.session, .output = &request.output}};
     argp_parse(&record_argp, argc, argv, ARGP_IN_ORDER, NULL, &request);
-    request.output.symbols.no_lines = !output_needs_lines(&request.output);
+    const struct output_needs needs = output_needs(&request.output);
+    request.output.symbols.no_lines = !needs.lines;
+    request.session.record.no_origins = !needs.origins && request.session.mode == MODE_CPU &&
+                                        !request.session.also_alloc &&
+                                        !request.session.record.window_ns;
     request.output.symbols.progress = request.output.quiet ? NULL : show_download;
 
     g_autoptr(GError) error = NULL;

@@ -38,8 +38,9 @@ const struct format formats[] = {
     {"text", ".txt", .write = text_write},
     {"tree", ".txt", .write = tree_text_write},
     {"json", ".json", .write = json_write},
-    {"pprof", ".pb.gz", write_saved_profile, .binary = true, .needs_lines = true},
-    {"html", ".html", .write = html_write},
+    {"pprof", ".pb.gz", write_saved_profile, .binary = true, .needs_lines = true,
+     .needs_origins = true},
+    {"html", ".html", .write = html_write, .needs_origins = true},
     {0},
 };
 

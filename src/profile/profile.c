@@ -210,6 +210,8 @@ static void merge_slices_in_pairs(struct profile *profile, uint32_t run)
 
 uint8_t profile_slice_at(struct profile *profile, uint32_t run, uint64_t elapsed_ns)
 {
+    if (profile->runs.rows[run].slice_ns == UNKNOWN)
+        return 0;
     while (elapsed_ns / (uint64_t)profile->runs.rows[run].slice_ns >= PROFILE_MAX_SLICES)
         merge_slices_in_pairs(profile, run);
     return (uint8_t)(elapsed_ns / (uint64_t)profile->runs.rows[run].slice_ns);

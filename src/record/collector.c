@@ -25,6 +25,7 @@ struct collector {
     struct notes *notes;
     struct profile *profile;
     uint32_t run;
+    bool no_origins;
     struct heap *heap;     /* in alloc mode */
     struct sorter *sorter; /* in the waiting modes */
     uint64_t period, start_ns;
@@ -33,13 +34,14 @@ struct collector {
 };
 
 struct collector *collector_create(const struct symbol_options *symbols,
-                                   const struct wait_options *wait, struct notes *notes)
+                                   const struct record_options *options, struct notes *notes)
 {
     struct collector *collector = g_new0(struct collector, 1);
     collector->symbolizer = symbolizer_create(symbols, notes);
     collector->notes = notes;
-    if (mode_waits(wait->mode))
-        collector->sorter = sorter_create(wait, collector->symbolizer, notes);
+    collector->no_origins = options->no_origins;
+    if (mode_waits(options->wait.mode))
+        collector->sorter = sorter_create(&options->wait, collector->symbolizer, notes);
     return collector;
 }
 
@@ -77,7 +79,7 @@ void collector_begin(struct collector *collector, struct profile *profile,
     struct profile_run *run = current_run(collector);
     run->period = (int64_t)grant->period;
     run->started_ns = g_get_real_time() * (int64_t)NS_PER_US - (int64_t)(now_ns() - start_ns);
-    run->slice_ns = FIRST_SLICE_NS;
+    run->slice_ns = collector->no_origins ? UNKNOWN : (int64_t)FIRST_SLICE_NS;
     run->kernel_sampled = grant->kernel;
     memset(run->truncated, 0, sizeof run->truncated);
     if (profile->mode == MODE_ALLOC)
@@ -90,8 +92,10 @@ static uint32_t intern_task(struct collector *collector, struct recent_thread *r
                             const struct task_names *names)
 {
     if (!recent->has_task || memcmp(&recent->names, names, sizeof *names) != 0) {
-        const struct profile_task task = {names->process, names->thread, MAX(names->pid, 0),
-                                          MAX(names->tid, 0)};
+        struct profile_task task = {names->process, names->thread, MAX(names->pid, 0),
+                                    MAX(names->tid, 0)};
+        if (collector->no_origins)
+            task = (struct profile_task){.process = names->process};
         recent->names = *names;
         recent->task = profile_task(collector->profile, &task);
         recent->has_task = true;
@@ -155,7 +159,8 @@ static void spread_over_slices(const struct collector *collector, const struct w
                                double passed[PROFILE_MAX_SLICES])
 {
     const GArray *history = window->settlement.history;
-    const uint64_t slice_ns = (uint64_t)current_run(collector)->slice_ns;
+    const uint64_t slice_ns = collector->no_origins ? window->end_ns - collector->start_ns + 1
+                                                    : (uint64_t)current_run(collector)->slice_ns;
     const uint64_t length_ns = MAX(window->end_ns - collector->window_start_ns, 1);
     const uint64_t earlier_ns = collector->window_start_ns - collector->start_ns;
     struct shortfall_point before = {collector->window_start_ns, 0};

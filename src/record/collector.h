@@ -5,7 +5,7 @@
 
 struct collector;
 struct collector *collector_create(const struct symbol_options *symbols,
-                                   const struct wait_options *wait, struct notes *notes);
+                                   const struct record_options *options, struct notes *notes);
 void collector_destroy(struct collector *collector);
 
 /* Starts a run of `profile`, which is borrowed until the next call, at `start_ns`. */

@@ -30,7 +30,7 @@ struct recorder *recorder_create(const struct record_options *options,
     recorder->conveyor = conveyor_create();
     recorder->tracker =
         tracker_create(options->unwind, options->wait.mode, recorder->conveyor, notes);
-    recorder->collector = collector_create(symbols, &options->wait, notes);
+    recorder->collector = collector_create(symbols, options, notes);
     return recorder;
 }
 

@@ -179,6 +179,8 @@ TEST(a_profile_that_cannot_be_written_is_a_failure)
     ck_assert_int_eq(ran.status, 125);
     assert_contains(ran.err, "No space left");
     assert_samples(run_ok("errbar report"), ";first", 10);
+    assert_contains(run("errbar report --from 1ms").err, "need the times of samples");
+    assert_contains(run("errbar report --thread work").err, "needs the thread of each sample");
     ran = run("errbar -- %s -w phases 20 0 0 | { exec <&-; touch go; }", work);
     ck_assert_int_eq(ran.status, 125);
     assert_contains(ran.err, "Broken pipe");

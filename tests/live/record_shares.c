@@ -21,6 +21,15 @@ TEST_AS_EACH_USER(an_attached_split_is_reported_as_it_is)
     assert_three_to_one(record_scene(scene, "-F 3000"));
 }
 
+TEST(a_view_of_threads_or_times_works_on_folded_output_too)
+{
+    need_sampling();
+    const char *work = work_program();
+    assert_samples(run_ok("errbar --threads -- %s phases 30 0 0", work), "^work;work;.*;first", 10);
+    assert_samples(run_ok("errbar --thread work -- %s phases 30 0 0", work), ";first", 10);
+    assert_samples(run_ok("errbar --to 60s -- %s phases 30 0 0", work), ";first", 10);
+}
+
 TEST(flamegraph_draws_real_bounds_without_a_warning)
 {
     need_sampling();
