@@ -12,6 +12,7 @@ enum {
     LARGEST_STACK_COPY = RECORD_MAX_SIZE - 8,
     SAMPLES_IN_SMALLEST_RING = 8,
     SMALLEST_RING = 64 << 10,
+    SMALL_RING_TOTAL = 32 << 20,
     SILENT_RING = 256 << 10,
     SHORTEST_PERIOD_NS = 10000, /* the kernel's timer goes no faster */
 };
@@ -116,7 +117,9 @@ static size_t wanted_ring_size(const struct sampler *sampler)
     size_t size = sampler->grant.silent ? SILENT_RING : 1 << 20;
     while (size < ring_bytes_in(sampler, RING_LASTS_NS) && size * 2 <= most)
         size *= 2;
-    return size;
+    /* Waking costs as much as many samples, so twice the room pays where there are few rings. */
+    const bool often = ring_bytes_in(sampler, 2 * RING_LASTS_NS) > size;
+    return often && 2 * size * sampler->grant.cpus <= SMALL_RING_TOTAL ? 2 * size : size;
 }
 
 /* Edges only, since a ring whose threads are gone stays hung up. */
@@ -141,8 +144,8 @@ static void close_channels(struct sampler *sampler)
 static int open_channels(struct sampler *sampler, const GArray *cpus, size_t ring_size)
 {
     struct perf_event_attr attr = dummy_attr();
-    const size_t margin =
-        CLAMP(ring_bytes_in(sampler, WAKE_MARGIN_NS), ring_size / 2, ring_size / 8 * 7);
+    const size_t margin = CLAMP(ring_bytes_in(sampler, WAKE_MARGIN_NS),
+                                MIN(ring_size / 2, MAX(ring_size / 4, 1 << 20)), ring_size / 8 * 7);
     attr.watermark = 1;
     attr.wakeup_watermark = (uint32_t)(ring_size - margin);
     for (guint i = 0; i < cpus->len; i++) {
