@@ -9,6 +9,8 @@
 #include <unistd.h>
 
 #define HELD_UP_WAIT_NS (10 * NS_PER_MS)
+#define EARLY_DRAIN_NS (10 * NS_PER_MS)
+#define CHANGES_LAST_NS (200 * NS_PER_MS)
 
 enum wake { WAKE_RING, WAKE_SCHEDULE, WAKE_STOP, WAKE_PROCESS };
 
@@ -23,6 +25,7 @@ struct pump {
     struct pump_schedule schedule;
     atomic_bool scheduled;
     guint processes_ended;
+    uint64_t last_change_ns;
 };
 
 static void watch(const struct pump *pump, int fd, enum wake wake)
@@ -64,11 +67,26 @@ static bool wait_for_work(struct pump *pump, uint64_t until_ns)
     return stop;
 }
 
-static uint64_t drain(const struct pump *pump)
+static void pass_on(void *opaque, const struct event *event)
 {
-    return pump->allocations
-               ? alloc_channel_drain(pump->allocations, pump->sampler, pump->reader, pump->context)
-               : sampler_drain(pump->sampler, pump->reader, pump->context);
+    struct pump *pump = opaque;
+    if (event->type == EVENT_MAP)
+        pump->last_change_ns = event->time_ns;
+    pump->reader(pump->context, event);
+}
+
+static uint64_t drain(struct pump *pump)
+{
+    return pump->allocations ? alloc_channel_drain(pump->allocations, pump->sampler, pass_on, pump)
+                             : sampler_drain(pump->sampler, pass_on, pump);
+}
+
+/* Some code can be read only while its process lives or its file is there. So while programs are
+ * starting, the rings are drained without waiting for them to fill. */
+static uint64_t early_drain_after(const struct pump *pump, uint64_t time_ns)
+{
+    const uint64_t change_ns = MAX(pump->last_change_ns, pump->schedule.start_ns);
+    return time_ns < change_ns + CHANGES_LAST_NS ? time_ns + EARLY_DRAIN_NS : UINT64_MAX;
 }
 
 static void send_tick(struct pump *pump, uint64_t time_ns, struct tick tick)
@@ -102,7 +120,8 @@ static void keep_schedule(struct pump *pump)
         const uint64_t window_end = next_after(drained, plan->start_ns, plan->window_ns);
         const uint64_t tick = MIN(tick_after(drained, plan), window_end);
         const uint64_t round = plan->round_ns ? last_round + *plan->round_ns : UINT64_MAX;
-        if (wait_for_work(pump, MIN(MIN(tick, round), end)) || now_ns() >= end)
+        const uint64_t early = early_drain_after(pump, drained);
+        if (wait_for_work(pump, MIN(MIN(tick, round), MIN(early, end))) || now_ns() >= end)
             return;
         while (plan->held_up && *plan->held_up) {
             const uint64_t next_ns = now_ns() + HELD_UP_WAIT_NS;
