@@ -31,7 +31,7 @@ static const char *const help[] = {
     "q                  quit, and end a launched command",
     "",
     "± is one standard error, in percentage points.",
-    "~ marks noise: under " G_STRINGIFY(NOISE_HITS) " samples.",
+    ("~ marks noise: under " G_STRINGIFY(NOISE_HITS) " samples."),
     NULL,
 };
 

@@ -51,7 +51,7 @@ bool proc_thread_name(pid_t pid, pid_t tid, char name[TASK_NAME_SIZE])
     if (!text || !*text)
         return false;
     memset(name, 0, TASK_NAME_SIZE);
-    memcpy(name, text, MIN(strlen(text) - 1, TASK_NAME_SIZE - 1));
+    g_strlcpy(name, text, MIN(strlen(text), TASK_NAME_SIZE)); /* less the newline */
     return true;
 }
 

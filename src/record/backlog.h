@@ -17,5 +17,6 @@ void backlog_release(struct backlog *backlog);
 /* Handles what is left first, unless it was never released. */
 void backlog_destroy(struct backlog *backlog);
 
-/* An event_reader. Waits while the queue is full, so that the kernel counts what is lost. */
-void backlog_submit(void *backlog, const struct event *event);
+/* An event_reader whose context is the backlog. Waits while the queue is full, so that the kernel
+ * counts what is lost. */
+void backlog_submit(void *opaque, const struct event *event);
