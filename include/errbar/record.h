@@ -60,7 +60,7 @@ enum recorder_state {
     RECORDER_ENDED,        /* the run is complete, and so is the recording */
 };
 
-/* Readable when there is something to collect, which is several times a second. */
+/* Readable when there is something to collect, which is at least twice a second. */
 int recorder_fd(const struct recorder *recorder);
 /* Adds to the profile, and names, what was sampled since the last call. */
 enum recorder_state recorder_collect(struct recorder *recorder);
