@@ -42,8 +42,9 @@ TEST(flamegraph_draws_real_bounds_without_a_warning)
                                "generate_series(1, 8000000)' 2>/dev/null | perl %s",
                                draw);
     ck_assert_str_eq(ran.err, "");
-    ck_assert(
-        g_regex_match_simple("<title>sqlite3_step \\([0-9.]+% ±[0-9.]+\\) \\(", ran.out, 0, 0));
+    /* As bytes, since this flamegraph.pl may cut a label in the middle of a character. */
+    ck_assert(g_regex_match_simple("<title>sqlite3_step \\([0-9.]+% ±[0-9.]+\\) \\(", ran.out,
+                                   G_REGEX_RAW, 0));
 }
 
 /* The shell's own account of the command, as an independent witness. */
