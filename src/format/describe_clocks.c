@@ -100,16 +100,16 @@ static char *spell_verdict(const struct tree *tree, const struct profile_run *ru
     if (busy >= CPU_BOUND)
         return g_strdup("CPU-bound, with about one core busy");
     const char *how = busy < MOSTLY_WAITING ? "mostly" : "partly";
-    if (of_elapsed(run, run->cpu_stall_ns) >= MAX(CROWDED, 1 - busy) && !sees_waits &&
-        busy >= CROWDED)
-        return g_strdup_printf("%s waiting, perhaps for a CPU, as they were contended; try -m wall",
-                               how);
+    /* Pressure is a mean over the busy CPUs, so it can be far below one thread's wait for one. */
+    const bool contended =
+        !sees_waits && busy >= CROWDED && of_elapsed(run, run->cpu_stall_ns) >= CROWDED;
+    const char *why = contended ? ", perhaps for a CPU" : "";
     const int decimals = busy < 0.095;
     if (sees_waits || tree->profile->mode == MODE_ALLOC || *tree->profile->event)
-        return g_strdup_printf("%s waiting; CPU time is %.*f%% of elapsed time", how, decimals,
-                               100 * busy);
-    return g_strdup_printf("%s waiting; the profile explains %.*f%% of elapsed time; try -m wall",
-                           how, decimals, 100 * busy);
+        return g_strdup_printf("%s waiting%s; CPU time is %.*f%% of elapsed time", how, why,
+                               decimals, 100 * busy);
+    return g_strdup_printf("%s waiting%s; the profile explains %.*f%% of elapsed time; try -m wall",
+                           how, why, decimals, 100 * busy);
 }
 
 void describe_clocks(GArray *remarks, const struct tree *tree, const struct profile_run *run)

@@ -84,6 +84,19 @@ TEST(the_verdict_reads_both_clocks)
     }
 }
 
+TEST(the_verdict_allows_that_a_busy_loop_waited_for_a_cpu)
+{
+    g_autoptr(Profile) profile = recorded("main 380\n");
+    struct profile_run *run = &profile->runs.rows[0];
+    run->wall_ns = 1000 * MS;
+    run->user_ns = 380 * MS;
+    run->cpu_stall_ns = 530 * MS;
+    assert_contains(text_of(profile),
+                    "mostly waiting, perhaps for a CPU; the profile explains 38%");
+    run->cpu_stall_ns = 50 * MS;
+    assert_contains(text_of(profile), "mostly waiting; the profile explains 38%");
+}
+
 TEST_LOOP(much_unsampled_time_gets_its_own_reason_and_no_other, 3)
 {
     const char *const cures[] = {"CAP_PERFMON", "--own-cgroup", "a lower -F"};
