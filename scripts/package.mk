@@ -15,7 +15,7 @@ DEB_BINARIES := debian/errbar/usr/bin/* debian/errbar/usr/lib/errbar/*
 deb: all
 	scripts/install-packages deb
 	rm -rf $(DEB_WORK)
-	$(MAKE) install DESTDIR=$(DEB_TREE) PREFIX=/usr ZSH_FOLDER=share/zsh/vendor-completions ZSH_FOLDER=share/zsh/vendor-completions
+	$(MAKE) install DESTDIR=$(DEB_TREE) PREFIX=/usr ZSH_FOLDER=share/zsh/vendor-completions
 	install -d $(DEB_TREE)/DEBIAN
 	install -D -m 644 COPYING $(DEB_TREE)/usr/share/doc/errbar/copyright
 	gzip -9n $(DEB_TREE)/usr/share/man/*/*

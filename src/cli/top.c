@@ -48,7 +48,7 @@ static const struct argp top_argp = {
     .parser = parse_option,
     .args_doc = "-- COMMAND [ARG...]\n-p PID[,PID...]",
     .doc = "Watch a profile grow, with an error bound on every share. At the end it is written as "
-           "by 'errbar record'.\vIn the view, ? lists the keys.",
+           "by 'errbar record'.\vIn the view, ? lists the keys. -m alloc has no live view.",
     .children =
         (const struct argp_child[]){{&session_argp, .group = 1}, {&output_argp, .group = 2}, {0}},
 };

@@ -71,6 +71,8 @@ bool whatif_text_write(FILE *file, const void *result, GError **error G_GNUC_UNU
 
     if (profile->mode == MODE_CPU && !*profile->event)
         print_elapsed(file, whatif);
+    else if (profile->mode == MODE_WALL && whatif->tree->view.thread)
+        fputs("If several threads are in view, their times are added up.\n", file);
     else if (profile->mode == MODE_WALL)
         fputs("Threads' times are added up. For elapsed time, choose the thread that the\n"
               "others wait for with --thread.\n",

@@ -162,8 +162,9 @@ static int open_channels(struct sampler *sampler, const GArray *cpus, size_t rin
     return 0;
 }
 
-static bool map_rings(struct sampler *sampler, const GArray *cpus, size_t size, GError **error)
+static bool map_rings(struct sampler *sampler, const GArray *cpus, size_t wanted, GError **error)
 {
+    size_t size = wanted;
     for (int code = 0; (code = open_channels(sampler, cpus, size)); size /= 2) {
         if (code == EMFILE || code == ENFILE)
             return explain_descriptors(error, 2 * (size_t)cpus->len);
@@ -178,8 +179,9 @@ static bool map_rings(struct sampler *sampler, const GArray *cpus, size_t size, 
     if (sampler->grant.stack_size < LARGEST_STACK_COPY && !sampler->grant.silent)
         notes_add(sampler->notes, NOTE_WARNING,
                   "the rings hold only %zu KiB each, so stacks are cut at %zu KiB; "
-                  "a higher 'ulimit -l' allows larger ones",
-                  size >> 10, sampler->grant.stack_size >> 10);
+                  "a higher %s allows larger ones",
+                  size >> 10, sampler->grant.stack_size >> 10,
+                  size < wanted ? "'ulimit -l'" : "--ring-size");
     return true;
 }
 

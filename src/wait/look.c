@@ -154,7 +154,7 @@ static struct glimpse *look_without_permission(struct looker *looker, pid_t pid,
     const int64_t scope = proc_number("/proc/sys/kernel/yama/ptrace_scope", 0);
     notes_add(looker->notes, NOTE_WARNING,
               "reading the stack of a blocked thread needs ptrace permission, which is missing; "
-              "the states are still right.\n%s",
+              "a wait whose kind is hidden too counts as [other].\n%s",
               scope == 1 ? "Launch the program under errbar, run errbar as root, or: "
                            "sudo sysctl kernel.yama.ptrace_scope=0"
               : scope == 3

@@ -293,6 +293,12 @@ TEST(running_out_of_descriptors_is_named_at_every_limit)
     }
 }
 
+TEST(small_rings_that_were_asked_for_are_not_blamed_on_the_limit)
+{
+    need_sampling();
+    assert_contains(run("errbar --ring-size 64 -- true").err, "cut at 8 KiB; a higher --ring-size");
+}
+
 TEST(rings_shrink_to_the_locked_memory_and_then_say_so)
 {
     need_root();

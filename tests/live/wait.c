@@ -308,7 +308,18 @@ TEST(without_ptrace_permission_the_message_says_what_gives_stacks)
     ck_assert_int_eq(ran.status, 0);
     assert_contains(ran.out, "has 8 threads");
     assert_contains(ran.out, "[unsampled]");
-    assert_contains(ran.err, "ptrace permission");
+    assert_contains(ran.out, "[other]");
+    assert_matches(ran.err, "ptrace permission.* counts as \\[other\\]");
+}
+
+TEST(whatif_takes_a_recorded_wait_and_asks_for_a_thread_only_without_one)
+{
+    need_sampling();
+    run_ok("errbar -m wall -o p.pb.gz -- sleep 0.2");
+    assert_contains(run_ok("errbar whatif p.pb.gz '[sleep]=2x'"), "with --thread");
+    const char *narrowed = run_ok("errbar whatif p.pb.gz --thread sleep '[sleep]=2x'");
+    assert_contains(narrowed, "Speedup:");
+    assert_lacks(narrowed, "with --thread");
 }
 
 TEST(bad_requests_are_refused)
