@@ -29,7 +29,8 @@ struct module {
     /* MODULE_JIT: the process, its id in its own PID namespace, and its effective user. */
     pid_t pid, inner_pid;
     uid_t owner;
-    uint64_t started_ns; /* when its program started, since the Unix epoch; 0 if unknown */
+    uint64_t started_ns;        /* when its program started, since the Unix epoch; 0 if unknown */
+    struct module *forked_from; /* the code that it started with a copy of, or NULL */
 };
 
 struct module *module_ref(struct module *module);
@@ -63,8 +64,8 @@ Elf *elf_map(int fd);
 struct module *module_open(const char *path);
 /* The same for a file that is open. The descriptor may be closed afterwards. */
 struct module *module_from_fd(int fd, const char *path);
-/* The JIT code of a running process. */
-struct module *module_create_jit(pid_t pid, uint64_t started_ns);
+/* The JIT code of a running process. It takes a reference to `forked_from`, which may be NULL. */
+struct module *module_create_jit(pid_t pid, uint64_t started_ns, struct module *forked_from);
 struct module *module_create_kernel(void);
 
 /* The module for a mapping in the process of thread `tid`. It has no ELF handles

@@ -80,7 +80,7 @@ static long column(const char *line, unsigned index, long otherwise)
     return number;
 }
 
-struct module *module_create_jit(pid_t pid, uint64_t started_ns)
+struct module *module_create_jit(pid_t pid, uint64_t started_ns, struct module *forked_from)
 {
     struct module *module = module_create(MODULE_JIT, "[jit]", root_of(pid));
     g_autofree char *status = proc_read("/proc/%d/status", pid);
@@ -88,6 +88,14 @@ struct module *module_create_jit(pid_t pid, uint64_t started_ns)
     module->inner_pid = (pid_t)column(proc_field(status, "NSpid:"), UINT_MAX, pid);
     module->owner = (uid_t)column(proc_field(status, "Uid:"), 1, geteuid());
     module->started_ns = started_ns;
+    /* A program that hands over to a child again and again must not keep all its forebears. */
+    enum { MOST_GENERATIONS = 8 };
+    unsigned generations = 0;
+    for (const struct module *older = forked_from; older; older = older->forked_from)
+        generations++;
+    if (forked_from)
+        module->forked_from =
+            module_ref(generations < MOST_GENERATIONS ? forked_from : forked_from->forked_from);
     return module;
 }
 
@@ -104,6 +112,7 @@ void module_unref(struct module *module)
         return;
     elf_end(module->unwind_elf);
     elf_end(module->names_elf);
+    module_unref(module->forked_from);
     root_unref(private->root);
     if (private->jitdump >= 0)
         close(private->jitdump);

@@ -7,9 +7,12 @@
 
 /* File times come from a clock that lags by up to a tick, and /proc rounds start times. */
 #define CLOCK_SLACK_NS (20 * NS_PER_MS)
+/* Keeps the entries of one generation apart from those of the next. */
+#define INHERITED_ENTRY (UINT64_C(1) << 56)
 
 struct jit_names {
     const struct module *module;
+    struct jit_names *inherited;
     struct notes *notes;
     struct jit_file dump; /* the module owns its descriptor */
     struct jit_file map;
@@ -17,10 +20,12 @@ struct jit_names {
     uint32_t version;
 };
 
-struct jit_names *jit_names_create(const struct module *module, struct notes *notes)
+struct jit_names *jit_names_create(const struct module *module, struct jit_names *inherited,
+                                   struct notes *notes)
 {
     struct jit_names *names = g_new(struct jit_names, 1);
-    *names = (struct jit_names){module, notes, .dump.fd = -1, .map.fd = -1, .version = 1};
+    *names =
+        (struct jit_names){module, inherited, notes, .dump.fd = -1, .map.fd = -1, .version = 1};
     return names;
 }
 
@@ -97,10 +102,8 @@ static void update_map(struct jit_names *names)
         perf_map_read(map, (uint64_t)status.st_size);
 }
 
-uint32_t jit_names_update(struct jit_names *names, uint64_t time_ns)
+static void read_files(struct jit_names *names)
 {
-    if (time_ns < names->updated_ns)
-        return names->version;
     names->updated_ns = now_ns();
     const uint64_t read_before = names->dump.read + names->map.read;
     struct stat status;
@@ -110,7 +113,13 @@ uint32_t jit_names_update(struct jit_names *names, uint64_t time_ns)
         jitdump_read(&names->dump, (uint64_t)status.st_size);
     update_map(names);
     names->version += names->dump.read + names->map.read != read_before;
-    return names->version;
+}
+
+uint32_t jit_names_update(struct jit_names *names, uint64_t time_ns)
+{
+    if (time_ns >= names->updated_ns)
+        read_files(names);
+    return names->version + (names->inherited ? jit_names_update(names->inherited, time_ns) : 0);
 }
 
 uint64_t jit_names_find(const struct jit_names *names, uint64_t address, uint64_t time_ns,
@@ -120,7 +129,11 @@ uint64_t jit_names_find(const struct jit_names *names, uint64_t address, uint64_
     if (piece)
         return 2 * piece->offset;
     piece = jit_code_find(&names->map.code, address, time_ns, superseded);
-    return piece ? 2 * piece->offset + 1 : 0;
+    if (piece)
+        return 2 * piece->offset + 1;
+    const uint64_t entry =
+        names->inherited ? jit_names_find(names->inherited, address, time_ns, superseded) : 0;
+    return entry ? entry + INHERITED_ENTRY : 0;
 }
 
 char *jit_name(const struct jit_names *names, uint64_t address, uint64_t time_ns)
@@ -130,10 +143,22 @@ char *jit_name(const struct jit_names *names, uint64_t address, uint64_t time_ns
     if (piece)
         return jitdump_name(&names->dump, piece);
     piece = jit_code_find(&names->map.code, address, time_ns, &superseded);
-    return piece ? perf_map_name(&names->map, piece) : NULL;
+    if (piece)
+        return perf_map_name(&names->map, piece);
+    return names->inherited ? jit_name(names->inherited, address, time_ns) : NULL;
 }
 
 bool jit_names_any(const struct jit_names *names)
 {
-    return names->dump.code.pieces.count || names->map.code.pieces.count;
+    return names->dump.code.pieces.count || names->map.code.pieces.count ||
+           (names->inherited && jit_names_any(names->inherited));
+}
+
+/* A perf map has no times, so what it said when the sample was taken stands, unless it was a
+ * parent's. */
+bool jit_entry_corrects(uint64_t later, uint64_t first)
+{
+    const bool is_timed = later % 2 == 0,
+               is_nearer = later / INHERITED_ENTRY < first / INHERITED_ENTRY;
+    return later && later != first && (!first || is_timed || is_nearer);
 }

@@ -4,8 +4,9 @@
 #include <errbar/module.h>
 
 struct jit_names;
-/* Borrows both. */
-struct jit_names *jit_names_create(const struct module *module, struct notes *notes);
+/* Borrows all. `inherited`, unless NULL, names the code that the process's own files do not. */
+struct jit_names *jit_names_create(const struct module *module, struct jit_names *inherited,
+                                   struct notes *notes);
 void jit_names_destroy(struct jit_names *names);
 
 /* Reads what the runtime has added, unless that was last done after `time_ns`. Returns a number
@@ -19,8 +20,5 @@ char *jit_name(const struct jit_names *names, uint64_t address, uint64_t time_ns
 /* Whether the runtime has described any code. */
 bool jit_names_any(const struct jit_names *names);
 
-/* Whether an answer of jit_names_find comes from a file that has times. */
-static inline bool jit_entry_is_timed(uint64_t entry)
-{
-    return entry && entry % 2 == 0;
-}
+/* Whether a later answer of jit_names_find for one sample is to be believed over the first. */
+bool jit_entry_corrects(uint64_t later, uint64_t first);

@@ -109,12 +109,17 @@ void symbolizer_begin(struct symbolizer *symbolizer, struct profile *profile)
 
 static struct known_module *know(struct symbolizer *symbolizer, struct module *module)
 {
+    /* Each use of a child's code counts for its parent's too, whose names so outlast the child's.
+     */
+    const struct known_module *parent =
+        module->forked_from ? know(symbolizer, module->forked_from) : NULL;
     struct known_module *known = g_hash_table_lookup(symbolizer->modules, module);
     if (!known) {
         known = g_new(struct known_module, 1);
         *known = (struct known_module){.module = module_ref(module), .id = NO_ID};
         if (module->kind == MODULE_JIT)
-            known->jit = jit_names_create(module, symbolizer->search.notes);
+            known->jit =
+                jit_names_create(module, parent ? parent->jit : NULL, symbolizer->search.notes);
         g_hash_table_insert(symbolizer->modules, module, known);
     }
     /* The addresses of an unreachable file are file offsets. With its build id in the profile,
@@ -277,8 +282,7 @@ static void retry_jit(struct symbolizer *symbolizer, struct known_module *known)
     for (uint32_t i = 0; i < known->uses.count; i++) {
         struct jit_use *use = &known->uses.rows[i];
         const uint64_t entry = jit_names_find(known->jit, use->address, use->first_ns, &(bool){0});
-        /* A perf map has no times, so what it said when the sample was taken stands. */
-        if (entry == use->entry || (use->entry && !jit_entry_is_timed(entry)))
+        if (!jit_entry_corrects(entry, use->entry))
             continue;
         use->entry = entry;
         await_lines(symbolizer, known, use->address, i);

@@ -123,3 +123,17 @@ struct space *space_map(struct space *space, const struct mapping *mapping, stru
     g_array_insert_val(space->regions, first, region);
     return space;
 }
+
+struct space *space_replace_jit(struct space *space, struct code_file *jit)
+{
+    space = make_private(space);
+    for (guint i = 0; i < space->regions->len; i++) {
+        struct region *region = region_at(space, i);
+        if (!region->code.generated)
+            continue;
+        release_region(region);
+        region->file = code_file_hold(jit);
+        region->code.module = jit->module;
+    }
+    return space;
+}

@@ -18,6 +18,7 @@ struct process {
     uint64_t program_started_ns; /* CLOCK_MONOTONIC; 0 if it was found running */
     uint64_t read_at_ns;         /* when /proc was last read for it */
     uint64_t losses_seen;
+    bool jit_is_inherited; /* it is still that of the process that it was forked from */
     bool needs_reading, in_exec, ended, swept_once;
 };
 
@@ -102,6 +103,19 @@ static uint64_t program_start_since_epoch(const struct process *process)
     return (uint64_t)g_get_real_time() * NS_PER_US - age_ns;
 }
 
+/* Slow. A forked child goes on to write other code than its parent does, at the same addresses. */
+static void make_own_jit(struct target *target, struct process *process)
+{
+    struct code_file *inherited = process->jit;
+    process->jit = file_set_add_jit(
+        target->files, module_create_jit(process->pid, program_start_since_epoch(process),
+                                         inherited ? inherited->module : NULL));
+    process->jit_is_inherited = false;
+    if (inherited)
+        set_space(target, process, space_replace_jit(process->space, process->jit));
+    code_file_release(inherited);
+}
+
 static bool is_anonymous(const char *path)
 {
     static const char *const prefixes[] = {"[heap]",    "[stack", "[anon",
@@ -153,11 +167,11 @@ static bool apply_mapping(struct target *target, struct process *process, pid_t 
         find_file(target, process, tid, mapping, may_block, &file) == FILE_WOULD_BLOCK)
         return false;
     if (!file) {
-        if ((!process->jit || jitdump) && !may_block)
+        const bool has_own_jit = process->jit && !process->jit_is_inherited;
+        if ((!has_own_jit || jitdump) && !may_block)
             return false;
-        if (!process->jit)
-            process->jit = file_set_add_jit(
-                target->files, module_create_jit(process->pid, program_start_since_epoch(process)));
+        if (!has_own_jit)
+            make_own_jit(target, process);
         file = process->jit;
     }
     if (jitdump)
@@ -261,6 +275,8 @@ static bool apply_fork(struct target *target, const struct event *event, bool ma
         process->program_started_ns = event->time_ns;
         process->losses_seen = parent->losses_seen;
         process->parent = parent->pid;
+        process->jit = parent->jit ? code_file_hold(parent->jit) : NULL;
+        process->jit_is_inherited = parent->jit;
     }
     name_thread(process, event->tid, name);
     return true;
@@ -331,9 +347,12 @@ void target_sweep(struct target *target, bool files)
 
 bool target_task(struct target *target, pid_t pid, pid_t tid, bool may_block, struct task *task)
 {
-    const struct process *process = current_process(target, pid, may_block);
-    if (!process)
+    struct process *process = current_process(target, pid, may_block);
+    if (!process || (process->jit_is_inherited && !may_block))
         return false;
+    /* Most children exec before they are ever looked up. */
+    if (process->jit_is_inherited)
+        make_own_jit(target, process);
     *task = (struct task){.names = {.pid = pid, .tid = tid},
                           .space = process->space,
                           .space_version = process->space_version,

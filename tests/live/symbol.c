@@ -36,6 +36,15 @@ TEST(a_perf_map_names_generated_code)
     assert_at_least(profile_toy("map"), ";toy two_\\[j\\]$", 0.5);
 }
 
+TEST(a_forked_child_has_its_own_names_and_then_its_parents)
+{
+    const char *folded = profile_toy("fork");
+    run_ok("rm /tmp/perf-$(cat child).map");
+    assert_lacks(folded, "toy parent");
+    assert_at_least(folded, ";toy child_\\[j\\]$", 0.25);
+    assert_at_least(folded, ";toy one_\\[j\\]$", 0.25);
+}
+
 TEST_LOOP(a_container_has_its_own_process_ids_and_tmp, 2)
 {
     need_namespaces();

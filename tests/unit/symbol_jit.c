@@ -20,7 +20,8 @@ static struct bench *start_runtime(void)
     snprintf(map_path, sizeof map_path, "/tmp/perf-%d.map", getpid());
     remove_map();
     atexit(remove_map);
-    jit = module_create_jit(getpid(), (uint64_t)g_get_real_time() * NS_PER_US - 10 * NS_PER_S);
+    jit =
+        module_create_jit(getpid(), (uint64_t)g_get_real_time() * NS_PER_US - 10 * NS_PER_S, NULL);
     return bench_start(NULL);
 }
 
