@@ -148,7 +148,7 @@ static struct unit *read_unit(struct dwarf_index *index, Dwarf_Off offset)
         unit->lines = line_table_create(&index->lines, &die);
     if (!dwarf_unit_contents(&index->files, &die, &unit->scope.die)) {
         notes_add(index->search->notes, NOTE_INFO,
-                  "%s lacks inlined frames: its .dwo files are not where they were built",
+                  "%s lacks inlined frames: its .dwo files cannot be read where they were built",
                   index->module->path);
         return unit;
     }

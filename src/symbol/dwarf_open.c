@@ -1,6 +1,12 @@
 #include "dwarf_open.h"
 
 #include <dwarf.h>
+#include <elfutils/libdwelf.h>
+#include <signal.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { SPLIT_FILE_PATIENCE_S = 1 };
 
 static bool open_file(struct dwarf_file *file, Elf *elf, bool with_lines, GError **error)
 {
@@ -9,6 +15,12 @@ static bool open_file(struct dwarf_file *file, Elf *elf, bool with_lines, GError
     file->elf = file->unpacked.elf ? file->unpacked.elf : elf;
     file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
     return file->dwarf || fail(error, "%s", dwarf_errmsg(-1));
+}
+
+/* Unless it is given that file, libdw opens whatever the link names, even a FIFO. */
+static bool names_a_supplement(Dwarf *dwarf)
+{
+    return dwelf_dwarf_gnu_debugaltlink(dwarf, &(const char *){0}, &(const void *){0}) > 0;
 }
 
 bool dwarf_files_open(struct dwarf_files *files, struct debug_search *search,
@@ -21,7 +33,8 @@ bool dwarf_files_open(struct dwarf_files *files, struct debug_search *search,
     if (!open_file(&files->main, debug->names_elf, !search->options->no_lines, error))
         return false;
     if (!path)
-        return true;
+        return !names_a_supplement(files->main.dwarf) ||
+               fail(error, "its link to a dwz file is damaged");
     g_autoptr(GString) id = g_string_new(NULL);
     while (cursor_left(&link))
         g_string_append_printf(id, "%02x", cursor_u8(&link));
@@ -33,7 +46,8 @@ bool dwarf_files_open(struct dwarf_files *files, struct debug_search *search,
     if (!open_file(&files->supplement, files->supplement_module->names_elf, false, error))
         return false;
     dwarf_setalt(files->main.dwarf, files->supplement.dwarf);
-    return true;
+    return !names_a_supplement(files->supplement.dwarf) ||
+           fail(error, "%s depends on a further file", path);
 }
 
 void dwarf_files_close(struct dwarf_files *files)
@@ -59,13 +73,37 @@ static bool split_file_is_safe(const struct module *debug, Dwarf_Die *unit)
     return module_shares_file(debug, path);
 }
 
-bool dwarf_unit_contents(const struct dwarf_files *files, Dwarf_Die *unit, Dwarf_Die *contents)
+static void interrupt(int number G_GNUC_UNUSED)
+{
+}
+
+/* The file can be swapped after that check, or be under a lease, so a timer ends libdw's wait. */
+static void open_split_file(struct dwarf_files *files, Dwarf_Die *unit, Dwarf_Die *contents)
+{
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGRTMIN};
+    event._sigev_un._tid = gettid();
+    timer_t timer;
+    if (timer_create(CLOCK_MONOTONIC, &event, &timer) != 0)
+        return;
+    struct sigaction before;
+    sigaction(SIGRTMIN, &(struct sigaction){.sa_handler = interrupt}, &before);
+    const struct timespec patience = {.tv_sec = SPLIT_FILE_PATIENCE_S};
+    const uint64_t overdue_ns = now_ns() + SPLIT_FILE_PATIENCE_S * NS_PER_S;
+    timer_settime(timer, 0, &(struct itimerspec){patience, patience}, NULL);
+    dwarf_cu_info(unit->cu, NULL, NULL, NULL, contents, NULL, NULL, NULL);
+    timer_delete(timer);
+    sigaction(SIGRTMIN, &before, NULL);
+    files->split_file_hung = !contents->addr && now_ns() >= overdue_ns;
+}
+
+bool dwarf_unit_contents(struct dwarf_files *files, Dwarf_Die *unit, Dwarf_Die *contents)
 {
     uint8_t type = 0;
     dwarf_cu_info(unit->cu, NULL, &type, NULL, NULL, NULL, NULL, NULL);
-    *contents = *unit;
-    return type != DW_UT_skeleton ||
-           (split_file_is_safe(files->main_module, unit) &&
-            dwarf_cu_info(unit->cu, NULL, NULL, NULL, contents, NULL, NULL, NULL) == 0 &&
-            contents->addr);
+    *contents = type == DW_UT_skeleton ? (Dwarf_Die){0} : *unit;
+    if (type != DW_UT_skeleton)
+        return true;
+    if (!files->split_file_hung && split_file_is_safe(files->main_module, unit))
+        open_split_file(files, unit, contents);
+    return contents->addr && !names_a_supplement(dwarf_cu_getdwarf(contents->cu));
 }

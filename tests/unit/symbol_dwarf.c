@@ -1,7 +1,9 @@
 /* One program, built and packaged in many ways, must always give the same frames. */
 #include "symbol_support.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <unistd.h>
 
 #define GCC "gcc -O2 -g"
@@ -10,6 +12,9 @@
 #define OVERWRITE_INFO(offset)                                                                     \
     "start=$(objdump -h shop | awk '/debug_info/ {print $6}') && "                                 \
     "echo junk | dd of=shop conv=notrunc bs=1 seek=$((0x$start + " #offset "))"
+#define LINK_TO_FIFO(file)                                                                         \
+    "mkfifo fifo && printf '%s\\0id' $PWD/fifo >link && objcopy --add-section "                    \
+    ".gnu_debugaltlink=link " file
 #define DISCARD " -ffunction-sections -Wl,--gc-sections"
 
 static const struct {
@@ -69,6 +74,12 @@ static const struct {
      ".debug_info is damaged"},
     {GCC, "cp shop twin && dwz -m common -M common shop twin && rm common && mkfifo common",
      "depends on common"},
+    {GCC,
+     "cp shop twin && dwz -m common -M $PWD/common shop twin && rm common && mkfifo common && "
+     "objcopy --rename-section .gnu_debugaltlink=.zgnu_debugaltlink shop",
+     "link to a dwz file"},
+    {GCC, "cp shop twin && dwz -m common -M common shop twin && " LINK_TO_FIFO("common"),
+     "further file"},
 };
 
 TEST_LOOP(unreadable_dwarf_leaves_the_symbols_and_one_note, G_N_ELEMENTS(symbols_only))
@@ -97,6 +108,20 @@ TEST(a_missing_dwo_file_leaves_symbols_and_a_note)
 {
     run_ok(GCC " -gsplit-dwarf $FIXTURES/symbol/shop.cc -o shop && "
                "for dwo in *.dwo; do rm $dwo; mkfifo $dwo; done");
+    struct bench *bench = bench_start(NULL);
+    ck_assert_str_eq(describe_probe(bench, bench_open("shop"), 2), "shop::checkout:410");
+    assert_contains(notes_text(bench->notes), ".dwo");
+}
+
+/* As with a FIFO that takes the file's place at the last moment, the open would wait. */
+TEST(a_dwo_file_that_does_not_open_is_given_up)
+{
+    const char *name =
+        run_ok(GCC " -gsplit-dwarf $FIXTURES/symbol/shop.cc -o shop && printf %%s $PWD/*.dwo");
+    scoped_fd int held = open(name, O_RDONLY);
+    signal(SIGIO, SIG_IGN);
+    if (fcntl(held, F_SETLEASE, F_WRLCK) != 0)
+        skip("this file system has no leases");
     struct bench *bench = bench_start(NULL);
     ck_assert_str_eq(describe_probe(bench, bench_open("shop"), 2), "shop::checkout:410");
     assert_contains(notes_text(bench->notes), ".dwo");
