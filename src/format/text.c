@@ -105,7 +105,8 @@ static bool write_functions(const struct tree *tree, const struct format_options
 void summary_write(const struct tree *tree, const struct format_options *options, FILE *file)
 {
     write_opening(tree, options, file);
-    if (tree->calls_of_node && tree->total.weight) {
+    /* The leaves of an inverted tree are the roots of its stacks. */
+    if (tree->calls_of_node && tree->total.weight && !view_is_inverted(&tree->view)) {
         write_legend(options, write_heaviest_stacks(tree, options, SUMMARY_STACKS, file), file);
         return;
     }

@@ -268,3 +268,16 @@ TEST(source_lines_get_their_shares_and_stay_text)
         .source = "work", .source_folders = (const char *[]){format("%s/moved", scratch()), NULL}};
     assert_contains(report_of(profile, "text", &view, &moved), "spin();");
 }
+
+TEST(an_inverted_summary_of_allocations_takes_no_root_for_a_leaf)
+{
+    g_autoptr(Profile) profile = profile_from_folded("main;load;malloc 4096\n");
+    profile->mode = MODE_ALLOC;
+    g_autoptr(Tree) tree = tree_create(profile, &(struct view){.invert = true}, NULL);
+    g_autofree char *text = NULL;
+    FILE *file = open_memstream(&text, &(size_t){0});
+    summary_write(tree, &(struct format_options){0}, file);
+    fclose(file);
+    assert_contains(text, "malloc");
+    assert_lacks(text, "main");
+}
