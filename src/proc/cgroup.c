@@ -42,6 +42,12 @@ char *proc_cgroup_mount(const char *controller)
     return hierarchy.mount;
 }
 
+static bool is_within(const char *cgroup, const char *top)
+{
+    return g_str_has_prefix(cgroup, top) &&
+           (g_str_equal(top, "/") || strchr("/", cgroup[strlen(top)]));
+}
+
 char *proc_parse_cgroup_folder(const char *mounts, const char *cgroups, const char *controller)
 {
     const struct hierarchy hierarchy = find_hierarchy(mounts, controller);
@@ -52,7 +58,7 @@ char *proc_parse_cgroup_folder(const char *mounts, const char *cgroups, const ch
         g_auto(GStrv) fields = g_strsplit(line, ":", 3);
         if (g_strv_length(fields) == 3 &&
             (hierarchy.unified ? !*fields[1] : list_has(fields[1], controller)) &&
-            g_str_has_prefix(fields[2], root))
+            is_within(fields[2], root))
             return g_build_filename(mount, fields[2] + strlen(root), NULL);
     }
     return NULL;

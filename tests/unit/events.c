@@ -87,6 +87,16 @@ TEST(a_process_name_may_look_like_the_fields_after_it)
     ck_assert(!proc_parse_stat("9 (a) S 4", &stat));
 }
 
+TEST(a_cgroup_is_found_only_below_the_one_that_is_mounted)
+{
+    const char *mounts = "1 2 0:3 /box /sys/fs/cgroup rw - cgroup2 cgroup rw";
+    g_autofree char *top = proc_parse_cgroup_folder(mounts, "0::/box", "cpu");
+    g_autofree char *below = proc_parse_cgroup_folder(mounts, "0::/box/2", "cpu");
+    ck_assert_str_eq(top, "/sys/fs/cgroup");
+    ck_assert_str_eq(below, "/sys/fs/cgroup/2");
+    ck_assert_ptr_null(proc_parse_cgroup_folder(mounts, "0::/box2", "cpu"));
+}
+
 static void let_go(void *context, struct module *module)
 {
     ++*(int *)context;
