@@ -2,8 +2,8 @@
 #include "private.h"
 
 #include <errbar/columns.h>
+#include <errbar/module.h>
 
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -19,11 +19,11 @@ struct source {
 static bool read_source(const char *path, struct source *source)
 {
     struct stat status;
-    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size > MAX_SOURCE_SIZE)
+    scoped_fd int fd = open_regular_file(path, true);
+    if (fd < 0 || fstat(fd, &status) != 0 || status.st_size > MAX_SOURCE_SIZE)
         return false;
-    scoped_fd int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     g_autofree char *text = g_malloc((size_t)status.st_size + 1);
-    if (fd < 0 || read(fd, text, (size_t)status.st_size) != status.st_size)
+    if (read(fd, text, (size_t)status.st_size) != status.st_size)
         return false;
     *source = (struct source){g_steal_pointer(&text), (size_t)status.st_size,
                               status.st_mtime * (int64_t)NS_PER_S};
