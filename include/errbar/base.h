@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#include <time.h>
 
 /* Errors. A function that can fail returns false or NULL and sets its last argument. The message
  * names the cause and, where there is one, the fix. The code is an errno value, or 0. */
@@ -42,6 +43,12 @@ bool text_is_clean(const char *text);
 /* A run's period is drawn from within this of the nominal one, as a natural logarithm. */
 #define PERIOD_SPREAD 0.09
 
+static inline uint64_t timespec_ns(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
+}
+
+uint64_t clock_ns(clockid_t clock);
 /* CLOCK_MONOTONIC, the clock of every event. */
 uint64_t now_ns(void);
 
@@ -49,6 +56,9 @@ static inline double ns_to_seconds(uint64_t ns)
 {
     return (double)ns / (double)NS_PER_S;
 }
+
+/* -1, 0 or 1, for sorting. */
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 /* Spreads a key's bits over all 64, for hash tables that take the high ones. */
 static inline uint64_t hash_mix(uint64_t key)

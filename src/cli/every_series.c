@@ -13,26 +13,15 @@
 
 struct kept_file {
     char *path, *stamp;
-    int64_t written_ns;
+    uint64_t written_ns;
 };
-
-static const char *last_name_in(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
-static int64_t written_ns(const struct stat *status)
-{
-    return status->st_mtim.tv_sec * (int64_t)NS_PER_S + status->st_mtim.tv_nsec;
-}
 
 /* It no longer matches once the file is renamed, copied, replaced or changed. */
 static char *stamp_of(const struct series *series, const char *path, const struct stat *status)
 {
-    g_autofree char *facts =
-        g_strdup_printf("%s/%s/%ju/%jd/%" PRId64, last_name_in(series->pattern), last_name_in(path),
-                        (uintmax_t)status->st_ino, (intmax_t)status->st_size, written_ns(status));
+    g_autofree char *facts = g_strdup_printf(
+        "%s/%s/%ju/%jd/%" PRIu64, basename(series->pattern), basename(path),
+        (uintmax_t)status->st_ino, (intmax_t)status->st_size, timespec_ns(status->st_mtim));
     return g_compute_checksum_for_string(G_CHECKSUM_SHA1, facts, -1);
 }
 
@@ -43,7 +32,7 @@ static struct kept_file *look_at(const struct series *series, const char *path)
     if (lstat(path, &status) != 0)
         return NULL;
     const struct kept_file file = {g_strdup(path), stamp_of(series, path, &status),
-                                   written_ns(&status)};
+                                   timespec_ns(status.st_mtim)};
     return g_memdup2(&file, sizeof file);
 }
 
@@ -58,8 +47,7 @@ static void free_file(void *opaque)
 static int older_first(const void *left, const void *right, void *context G_GNUC_UNUSED)
 {
     const struct kept_file *a = left, *b = right;
-    return (a->written_ns > b->written_ns) - (a->written_ns < b->written_ns)
-               ?: strcmp(a->path, b->path);
+    return COMPARE(a->written_ns, b->written_ns) ?: strcmp(a->path, b->path);
 }
 
 static void find_earlier_files(struct series *series)
@@ -83,7 +71,7 @@ static void find_earlier_files(struct series *series)
 /* The folder's part of the pattern stays as it is. Too long a name comes out empty. */
 static char *expand(const char *pattern, time_t start)
 {
-    const char *name_pattern = last_name_in(pattern);
+    const char *name_pattern = basename(pattern);
     char name[NAME_MAX + 1];
     struct tm local;
     const size_t size = strftime(name, sizeof name, name_pattern, localtime_r(&start, &local));
@@ -94,7 +82,7 @@ bool series_init(struct series *series, const char *pattern, unsigned keep, GErr
 {
     *series = (struct series){.pattern = pattern, .keep = keep};
     g_autofree char *path = expand(pattern, time(NULL));
-    const size_t folder_size = (size_t)(last_name_in(pattern) - pattern);
+    const size_t folder_size = (size_t)(basename(pattern) - pattern);
     if (memchr(pattern, '%', folder_size) || strchr(path + folder_size, '/') || !path[folder_size])
         return fail(error,
                     "with --every, -o takes a fixed folder and then a pattern for a file's "

@@ -72,16 +72,9 @@ static void set_message(struct top *top, const char *text)
     top->display.message = g_strdup(text);
 }
 
-static uint64_t own_cpu_ns(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
-}
-
 static void take_snapshot(struct top *top)
 {
-    const uint64_t before_ns = own_cpu_ns();
+    const uint64_t before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     struct view view = top->request->output.view;
     view.invert = false;
     view.callers_of = view.callees_of = NULL;
@@ -90,7 +83,8 @@ static void take_snapshot(struct top *top)
     live_table_show(&top->table, tree_create(top->profile, &view, &error));
     if (error)
         set_message(top, error->message);
-    top->next_snapshot_ns = now_ns() + REST_FACTOR * (own_cpu_ns() - before_ns);
+    top->next_snapshot_ns =
+        now_ns() + REST_FACTOR * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns);
 }
 
 static void write_profile(struct top *top)

@@ -101,17 +101,12 @@ static void gather_rows(struct live_table *table)
             g_array_append_val(table->rows, rows[i]);
 }
 
-static int heavier_first(const struct tally *a, const struct tally *b)
-{
-    return (a->weight < b->weight) - (a->weight > b->weight);
-}
-
 static int compare_rows(const void *left, const void *right, void *context)
 {
     const struct table_row *a = left, *b = right;
     const enum table_order order = *(const enum table_order *)context;
-    return (order == ORDER_SELF ? heavier_first(&a->self, &b->self) : 0)
-               ?: (order != ORDER_NAME ? heavier_first(&a->total, &b->total) : 0)
+    return (order == ORDER_SELF ? COMPARE(b->self.weight, a->self.weight) : 0)
+               ?: (order != ORDER_NAME ? COMPARE(b->total.weight, a->total.weight) : 0)
                   ?: strcmp(a->function->name, b->function->name);
 }
 

@@ -53,7 +53,7 @@ static int order(const struct lines *old, const struct lines *new)
     if (!old->stack || !new->stack)
         return old->stack ? -1 : 1;
     const int by_bytes = memcmp(old->stack, new->stack, MIN(old->size, new->size));
-    return by_bytes ?: (old->size > new->size) - (old->size < new->size);
+    return by_bytes ?: COMPARE(old->size, new->size);
 }
 
 bool diff_folded_write(FILE *file, const void *result, GError **error G_GNUC_UNUSED)

@@ -5,8 +5,6 @@
 
 #include <inttypes.h>
 
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
-
 struct shown_frame {
     const char *name, *module, *file;
     uint32_t line;
@@ -101,11 +99,9 @@ static char *spell_body(const struct snapshot *snapshot, const struct thread_sna
     g_autoptr(GArray) frames = list_frames(snapshot->profile, thread->stack);
     for (guint i = 0; i < frames->len; i++) {
         const struct shown_frame *frame = &g_array_index(frames, struct shown_frame, i);
-        const char *slash = strrchr(frame->file, '/');
         g_string_append_printf(text, "    %s%s", frame->name, frame->inlined ? "_[i]" : "");
         if (frame->line)
-            g_string_append_printf(text, "  %s:%" PRIu32, slash ? slash + 1 : frame->file,
-                                   frame->line);
+            g_string_append_printf(text, "  %s:%" PRIu32, basename(frame->file), frame->line);
         else if (*frame->module)
             g_string_append_printf(text, "  %s", frame->module);
         g_string_append_c(text, '\n');

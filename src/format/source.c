@@ -141,7 +141,7 @@ static int compare_lines(const void *left, const void *right)
 {
     const struct tree_function *a = *(const struct tree_function *const *)left;
     const struct tree_function *b = *(const struct tree_function *const *)right;
-    return strcmp(b->file, a->file) ?: (a->line > b->line) - (a->line < b->line);
+    return strcmp(b->file, a->file) ?: COMPARE(a->line, b->line);
 }
 
 bool source_write(const struct tree *tree, const struct format_options *options, FILE *file,

@@ -20,7 +20,7 @@ static int compare_leaves(const void *left, const void *right, void *context)
     const struct tree_node *nodes = context;
     const uint64_t a = nodes[*(const uint32_t *)left].self.weight;
     const uint64_t b = nodes[*(const uint32_t *)right].self.weight;
-    return (a < b) - (a > b);
+    return COMPARE(b, a);
 }
 
 static uint64_t own_calls(const struct tree *tree, uint32_t node)

@@ -13,11 +13,7 @@ static int compare_functions(const void *left, const void *right, void *context)
     const struct tree_function *rows = context;
     const struct tree_function *a = &rows[*(const uint32_t *)left];
     const struct tree_function *b = &rows[*(const uint32_t *)right];
-    if (a->self.weight != b->self.weight)
-        return a->self.weight > b->self.weight ? -1 : 1;
-    if (a->cumulative.weight != b->cumulative.weight)
-        return a->cumulative.weight > b->cumulative.weight ? -1 : 1;
-    return strcmp(a->name, b->name) ?: (int)a->kind - (int)b->kind;
+    return COMPARE(b->self.weight, a->self.weight) ?: COMPARE(b->cumulative.weight, a->cumulative.weight) ?: strcmp(a->name, b->name) ?: (int)a->kind - (int)b->kind;
 }
 
 GArray *rank_functions(const struct tree *tree)
@@ -132,9 +128,7 @@ static size_t rows_to_show(const struct format_options *options, size_t count, u
 static int compare_rows(const void *left, const void *right)
 {
     const struct text_row *a = left, *b = right;
-    if (a->total->weight != b->total->weight)
-        return a->total->weight > b->total->weight ? -1 : 1;
-    return strcmp(a->name, b->name);
+    return COMPARE(b->total->weight, a->total->weight) ?: strcmp(a->name, b->name);
 }
 
 static bool write_threads(const struct tree *tree, const struct format_options *options, FILE *file)
@@ -194,8 +188,7 @@ struct ranked_node {
 static int compare_nodes(const void *left, const void *right)
 {
     const struct ranked_node *a = left, *b = right;
-    return a->weight != b->weight ? (a->weight > b->weight ? -1 : 1)
-                                  : (a->id > b->id) - (a->id < b->id);
+    return COMPARE(b->weight, a->weight) ?: COMPARE(a->id, b->id);
 }
 
 /* The heaviest nodes, depth first, with the heavier of two siblings first. */

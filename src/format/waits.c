@@ -96,8 +96,7 @@ static uint32_t pass_bare_holder(const struct profile *profile, uint32_t stack, 
 static int compare_sites(const void *left, const void *right)
 {
     const struct site *a = *(void *const *)left, *b = *(void *const *)right;
-    return a->tally.weight != b->tally.weight ? (a->tally.weight > b->tally.weight ? -1 : 1)
-                                              : strcmp(a->names[0], b->names[0]);
+    return COMPARE(b->tally.weight, a->tally.weight) ?: strcmp(a->names[0], b->names[0]);
 }
 
 /* The waits that the view hides, or those in view that are not idle. The heaviest come first. */

@@ -94,10 +94,10 @@ static bool was_rewritten(const struct module *module, const struct mapping *map
 {
     if (mapping->build_id_size || !mapping->time_ns)
         return false;
-    const struct timespec *written = &private_of(module)->opened_as.st_mtim;
-    const int64_t age_us = g_get_real_time() - written->tv_sec * G_USEC_PER_SEC -
-                           written->tv_nsec / (int64_t)NS_PER_US;
-    return age_us >= 0 && (uint64_t)age_us * NS_PER_US < now_ns() - mapping->time_ns;
+    /* A time in the future wraps around to a great age. */
+    const uint64_t age_ns =
+        clock_ns(CLOCK_REALTIME) - timespec_ns(private_of(module)->opened_as.st_mtim);
+    return age_ns < now_ns() - mapping->time_ns;
 }
 
 /* Our own vdso is that of every 64-bit process. A 32-bit one must be read from its owner. */

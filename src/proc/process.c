@@ -40,9 +40,7 @@ bool proc_stat(pid_t pid, struct proc_stat *stat)
 
 uint64_t proc_age_ns(const struct proc_stat *stat)
 {
-    struct timespec boot;
-    clock_gettime(CLOCK_BOOTTIME, &boot);
-    return (uint64_t)boot.tv_sec * NS_PER_S + (uint64_t)boot.tv_nsec - stat->started_ns;
+    return clock_ns(CLOCK_BOOTTIME) - stat->started_ns;
 }
 
 bool proc_thread_name(pid_t pid, pid_t tid, char name[TASK_NAME_SIZE])

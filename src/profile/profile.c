@@ -95,10 +95,9 @@ DEFINE_INTERNER(samples, struct profile_sample, sizeof(struct sample_key))
 
 uint32_t profile_module(struct profile *profile, const char *path, const char *build_id)
 {
-    const char *slash = strrchr(path, '/');
     const struct profile_module module = {
         .path = profile_string(profile, path),
-        .name = profile_string(profile, slash ? slash + 1 : path),
+        .name = profile_string(profile, basename(path)),
         .build_id = profile_string(profile, build_id),
     };
     return modules_intern(profile, &module);

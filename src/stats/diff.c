@@ -68,11 +68,7 @@ static struct function_change judge_row(const struct table *table, const struct 
 static int by_importance(const void *left, const void *right)
 {
     const struct function_change *a = left, *b = right;
-    if (a->change.significant != b->change.significant)
-        return a->change.significant ? -1 : 1;
-    if (fabs(a->change.delta) != fabs(b->change.delta))
-        return fabs(a->change.delta) > fabs(b->change.delta) ? -1 : 1;
-    return strcmp(a->name, b->name);
+    return COMPARE(b->change.significant, a->change.significant) ?: COMPARE(fabs(b->change.delta), fabs(a->change.delta)) ?: strcmp(a->name, b->name);
 }
 
 static void judge_functions(struct diff *diff, struct table *table)

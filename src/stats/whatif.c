@@ -66,7 +66,7 @@ static bool assign_owners(const struct tree *tree, struct whatif_target *targets
 static int by_time_left(const void *left, const void *right)
 {
     const struct group *a = left, *b = right;
-    return (a->left > b->left) - (a->left < b->left);
+    return COMPARE(a->left, b->left);
 }
 
 /* The time left is a sum of steps, each the share of the groups that keep at least so much. Adding

@@ -67,9 +67,7 @@ static int open_map(const struct jit_names *names)
     }
     if (!has_trusted_owner(names, &status, path))
         return -1;
-    const uint64_t written_ns =
-        (uint64_t)status.st_mtim.tv_sec * NS_PER_S + (uint64_t)status.st_mtim.tv_nsec;
-    if (written_ns + CLOCK_SLACK_NS < module->started_ns)
+    if (timespec_ns(status.st_mtim) + CLOCK_SLACK_NS < module->started_ns)
         return -1; /* left by an earlier process with this id */
     return g_steal_fd(&fd);
 }

@@ -100,7 +100,7 @@ static uint64_t program_start_since_epoch(const struct process *process)
             return 0;
         age_ns = proc_age_ns(&stat);
     }
-    return (uint64_t)g_get_real_time() * NS_PER_US - age_ns;
+    return clock_ns(CLOCK_REALTIME) - age_ns;
 }
 
 /* Slow. A forked child goes on to write other code than its parent does, at the same addresses. */

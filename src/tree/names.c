@@ -142,9 +142,8 @@ static uint32_t name_line(struct namer *namer, const struct profile_line *line)
     };
     row.bare_name = row.name;
     if (namer->tree->view.lines && line->line) {
-        const char *slash = strrchr(function->file, '/');
-        g_string_printf(namer->scratch, "%s (%s:%" PRIu32 ")", row.name,
-                        slash ? slash + 1 : function->file, line->line);
+        g_string_printf(namer->scratch, "%s (%s:%" PRIu32 ")", row.name, basename(function->file),
+                        line->line);
         row.name = g_string_chunk_insert_const(namer->tree->text, namer->scratch->str);
         row.file = function->file;
         row.line = line->line;
