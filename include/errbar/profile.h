@@ -111,6 +111,11 @@ static inline void tally_add(struct tally *sum, const struct tally *more)
     sum->variance += more->variance;
 }
 
+static inline bool tally_equals(const struct tally *a, const struct tally *b)
+{
+    return a->hits == b->hits && a->weight == b->weight && a->variance == b->variance;
+}
+
 static inline struct tally tally_at_period(uint64_t hits, uint64_t period)
 {
     return (struct tally){hits, hits * period, (double)hits * (double)period * (double)period};

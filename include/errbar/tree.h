@@ -103,9 +103,6 @@ bool tree_is_narrowed(const struct tree *tree);
 /* Fails, suggesting similar names, unless some row has this bare name. */
 bool tree_require_function(const struct tree *tree, const char *name, GError **error);
 
-/* Whether a view's `from_ns` and `to_ns` keep a slice: they do if they hold its middle. */
-bool view_keeps_slice(const struct view *view, const struct profile_run *run, unsigned slice);
-
 /* Rewrites a name, in place, as folded output spells it: ':' for ';', and '_' for a leading '#'.
  * A leaf also gets '_' for the space before a final number, which would read as a count. */
 void spell_for_folded(char *name, bool leaf);

@@ -89,17 +89,12 @@ static guint hash_numbers(const void *key)
     return row->total ? (guint)hash_mix(hash_mix(row->total->weight) + row->self->weight) : 0;
 }
 
-static bool is_same_tally(const struct tally *a, const struct tally *b)
-{
-    return a->hits == b->hits && a->weight == b->weight && a->variance == b->variance;
-}
-
 static gboolean have_same_numbers(const void *first, const void *second)
 {
     const struct text_row *a = first, *b = second;
     if (!a->total || !b->total)
         return a->total == b->total;
-    return is_same_tally(a->total, b->total) && is_same_tally(a->self, b->self) &&
+    return tally_equals(a->total, b->total) && tally_equals(a->self, b->self) &&
            a->calls == b->calls;
 }
 

@@ -66,9 +66,7 @@ struct spelled spell_weight(const struct profile *profile, uint64_t weight)
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", NULL};
     if (profile->mode == MODE_ALLOC)
         return spell_scaled((double)weight, 1024, units);
-    if (*profile->event || !profile->runs.count || profile->runs.rows[0].period == UNKNOWN)
-        return spell_count(weight);
-    return spell_time((double)weight);
+    return measures_time(profile) ? spell_time((double)weight) : spell_count(weight);
 }
 
 const char *quantity_name(const struct profile *profile)
@@ -88,8 +86,7 @@ const char *frame_suffix(enum code_kind kind, bool inlined)
 
 static bool tally_matches(const void *rows, uint32_t row, const void *key)
 {
-    const struct tally *a = &((const struct tally_text *)rows)[row].tally, *b = key;
-    return a->hits == b->hits && a->weight == b->weight && a->variance == b->variance;
+    return tally_equals(&((const struct tally_text *)rows)[row].tally, key);
 }
 
 const GString *tally_text(struct tally_texts *texts, const struct tally *tally)

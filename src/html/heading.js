@@ -2,7 +2,7 @@
 "use strict";
 
 /**
- * The busiest processes, or else the busiest root.
+ * The busiest processes, if the profile names any.
  * @param {Model} model
  */
 function profileTitle(model) {

@@ -27,11 +27,6 @@ static void write_page(json_object *data, FILE *file)
     json_object_put(data);
 }
 
-static bool shows_inverted(const struct view *view)
-{
-    return view->invert != (view->callers_of != NULL);
-}
-
 /* The page inverts, and hides small frames, by itself. It needs the tree from before both. */
 static struct tree *upright_tree(const struct tree *tree, GError **error)
 {
@@ -57,7 +52,7 @@ static json_object *begin_data(const struct tree *tree)
     put_text(data, "quantity", quantity_name(tree->profile));
     put_text(data, "unit", unit_of(tree->profile));
     put_number(data, "minShare", tree->view.min_share);
-    put_flag(data, "inverted", shows_inverted(&tree->view));
+    put_flag(data, "inverted", view_is_inverted(&tree->view));
     json_object *states = put_array(data, "states");
     for (size_t state = 0; state < STATE_COUNT; state++)
         json_object_array_add(states, json_object_new_string(thread_state_names[state]));
@@ -105,7 +100,7 @@ static void add_remarks(json_object *data, const struct tree *tree)
 bool html_write(const struct tree *tree, const struct format_options *options G_GNUC_UNUSED,
                 FILE *file, GError **error)
 {
-    const bool reshaped = shows_inverted(&tree->view) || tree->view.min_share > 0;
+    const bool reshaped = view_is_inverted(&tree->view) || tree->view.min_share > 0;
     g_autoptr(Tree) upright = reshaped ? upright_tree(tree, error) : NULL;
     if (reshaped && !upright)
         return false;

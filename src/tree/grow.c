@@ -123,7 +123,8 @@ static uint32_t add_sample(struct grower *grower, uint32_t stem, const struct sa
     return node_child(grower->tree, &grower->index, node, *row - 1, false);
 }
 
-bool view_keeps_slice(const struct view *view, const struct profile_run *run, unsigned slice)
+/* It does if its times hold the middle of the slice. */
+static bool view_keeps_slice(const struct view *view, const struct profile_run *run, unsigned slice)
 {
     const double middle = (slice + 0.5) * (double)run->slice_ns;
     return (!view->from_ns || middle >= (double)view->from_ns) &&
