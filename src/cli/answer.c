@@ -1,8 +1,6 @@
 #include "answer.h"
 #include "destination.h"
 
-enum { OPTION_SAMPLES = 0x200 };
-
 static const struct answer_format *parse_format(const struct argp_state *state,
                                                 const struct answer_format *known, const char *text)
 {
@@ -75,30 +73,20 @@ bool answer_write(const struct answer *answer, const void *result, GError **erro
     return true;
 }
 
-static error_t parse_inputs_option(int key, char *text, struct argp_state *state)
+static error_t parse_inputs_option(int key, char *text G_GNUC_UNUSED, struct argp_state *state)
 {
     struct inputs *inputs = state->input;
-    switch (key) {
-    case ARGP_KEY_INIT:
-        state->child_inputs[0] = &inputs->view;
-        return 0;
-    case OPTION_SAMPLES:
-        inputs->samples = parse_count(state, "--samples", text, 1, UINT64_C(1) << 53);
-        return 0;
-    default:
-        return ARGP_ERR_UNKNOWN;
+    if (key == ARGP_KEY_INIT) {
+        state->child_inputs[0] = &inputs->samples;
+        state->child_inputs[1] = &inputs->view;
     }
+    return ARGP_ERR_UNKNOWN;
 }
 
 const struct argp inputs_argp = {
-    .options =
-        (const struct argp_option[]){
-            {"samples", OPTION_SAMPLES, "N",
-             .doc = "The number of samples behind each folded file, if its counts are weights"},
-            {0},
-        },
     .parser = parse_inputs_option,
-    .children = (const struct argp_child[]){{.argp = &narrowing_argp}, {0}},
+    .children =
+        (const struct argp_child[]){{.argp = &samples_argp}, {.argp = &narrowing_argp}, {0}},
 };
 
 struct profile *inputs_load(const struct inputs *inputs, char *const *paths, size_t count,

@@ -9,6 +9,26 @@
 #include <sys/fsuid.h>
 #include <unistd.h>
 
+enum { OPTION_SAMPLES = 0x200 };
+
+static error_t parse_samples(int key, char *text, struct argp_state *state)
+{
+    if (key != OPTION_SAMPLES)
+        return ARGP_ERR_UNKNOWN;
+    *(uint64_t *)state->input = parse_count(state, "--samples", text, 1, UINT64_C(1) << 53);
+    return 0;
+}
+
+const struct argp samples_argp = {
+    .options =
+        (const struct argp_option[]){
+            {"samples", OPTION_SAMPLES, "N",
+             .doc = "The number of samples behind each folded file, if its counts are weights"},
+            {0},
+        },
+    .parser = parse_samples,
+};
+
 static struct profile *load_one(const char *path, uint64_t samples, struct notes *notes,
                                 GError **error)
 {

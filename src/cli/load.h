@@ -5,6 +5,9 @@
 
 #include <errbar/profile.h>
 
+/* --samples, as an argp child whose input is a uint64_t. */
+extern const struct argp samples_argp;
+
 /* Reads and merges at least one file, pprof or folded; "-" is stdin. `samples`, unless 0, is the
  * number of samples behind each folded file. */
 struct profile *load_profiles(char *const *paths, size_t count, uint64_t samples,

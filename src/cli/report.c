@@ -4,11 +4,9 @@
 
 #include <unistd.h>
 
-enum { OPTION_SAMPLES = 0x100, OPTION_SOURCE };
+enum { OPTION_SOURCE = 0x100 };
 
 static const struct argp_option options[] = {
-    {"samples", OPTION_SAMPLES, "N",
-     .doc = "The number of samples behind each folded file, if its counts are weights"},
     {"source", OPTION_SOURCE, "FUNCTION",
      .doc = "Show a function's source, with each line's share"},
     {0},
@@ -27,9 +25,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     switch (key) {
     case ARGP_KEY_INIT:
         state->child_inputs[0] = &report->output;
-        return 0;
-    case OPTION_SAMPLES:
-        report->samples = parse_count(state, "--samples", text, 1, UINT64_C(1) << 53);
+        state->child_inputs[1] = &report->samples;
         return 0;
     case OPTION_SOURCE:
         report->output.source = parse_function_name(text);
@@ -50,7 +46,7 @@ static const struct argp report_argp = {
     .args_doc = "[FILE...]",
     .doc = "View, convert or merge profiles: pprof files or folded stacks. - is stdin. With no "
            "FILE, opens the last recording that was not saved.",
-    .children = (const struct argp_child[]){{.argp = &output_argp}, {0}},
+    .children = (const struct argp_child[]){{.argp = &output_argp}, {.argp = &samples_argp}, {0}},
 };
 
 static struct profile *load(const struct report *report, struct notes *notes, GError **error)
@@ -66,12 +62,6 @@ static struct profile *load(const struct report *report, struct notes *notes, GE
     return load_profiles(&last, 1, report->samples, notes, error);
 }
 
-static void say_if_warning(enum note_level level, const char *text)
-{
-    if (level == NOTE_WARNING)
-        say_note(level, text);
-}
-
 static bool run(const struct report *report, GError **error)
 {
     if (!output_check(&report->output, error))
@@ -81,7 +71,7 @@ static bool run(const struct report *report, GError **error)
     const struct symbol_options *symbols = &report->output.symbols;
     if (profile && (symbols->folders || symbols->debuginfod))
         symbolize_saved_profile(profile, symbols, notes);
-    notes_flush(notes, report->output.quiet ? say_if_warning : say_note);
+    notes_flush(notes, report->output.quiet ? say_warning : say_note);
     notes_destroy(notes);
     return profile && output_write(&report->output, profile, false, error);
 }
