@@ -15,6 +15,10 @@ int64_t proc_number(const char *path, int64_t otherwise);
 /* What follows `key` at the start of a line, borrowed from `text`; NULL if either is missing. */
 const char *proc_field(const char *text, const char *key);
 int64_t proc_field_number(const char *text, const char *key, int64_t otherwise);
+/* The number at `index` among the tab-separated ones of a field, or the last if there are fewer. */
+int64_t proc_field_column(const char *text, const char *key, unsigned index, int64_t otherwise);
+/* From a task's status file: its id in its own PID namespace, or `id` if that does not tell. */
+pid_t proc_inner_id(const char *status, pid_t id);
 
 struct proc_stat {
     char name[TASK_NAME_SIZE];

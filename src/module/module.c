@@ -68,25 +68,13 @@ struct module *module_create_kernel(void)
     return module_create(MODULE_KERNEL, "[kernel]", NULL);
 }
 
-/* The number at `index` in a line of tab-separated ones, or the last if there are fewer. */
-static long column(const char *line, unsigned index, long otherwise)
-{
-    long number = otherwise;
-    for (char *next = (char *)line; next && *next == '\t'; index--) {
-        number = strtol(next, &next, 10);
-        if (index == 0)
-            break;
-    }
-    return number;
-}
-
 struct module *module_create_jit(pid_t pid, uint64_t started_ns, struct module *forked_from)
 {
     struct module *module = module_create(MODULE_JIT, "[jit]", root_of(pid));
     g_autofree char *status = proc_read("/proc/%d/status", pid);
     module->pid = pid;
-    module->inner_pid = (pid_t)column(proc_field(status, "NSpid:"), UINT_MAX, pid);
-    module->owner = (uid_t)column(proc_field(status, "Uid:"), 1, geteuid());
+    module->inner_pid = proc_inner_id(status, pid);
+    module->owner = (uid_t)proc_field_column(status, "Uid:", 1, geteuid());
     module->started_ns = started_ns;
     /* A program that hands over to a child again and again must not keep all its forebears. */
     enum { MOST_GENERATIONS = 8 };

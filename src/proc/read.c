@@ -56,6 +56,20 @@ int64_t proc_field_number(const char *text, const char *key, int64_t otherwise)
     return leading_number(proc_field(text, key), otherwise);
 }
 
+int64_t proc_field_column(const char *text, const char *key, unsigned index, int64_t otherwise)
+{
+    int64_t number = otherwise;
+    char *next = (char *)proc_field(text, key);
+    for (unsigned i = 0; i <= index && next && *next == '\t'; i++)
+        number = g_ascii_strtoll(next + 1, &next, 10);
+    return number;
+}
+
+pid_t proc_inner_id(const char *status, pid_t id)
+{
+    return (pid_t)proc_field_column(status, "NSpid:", UINT_MAX, id);
+}
+
 static GArray *numbered_entries(const char *path)
 {
     GArray *ids = g_array_new(false, false, sizeof(pid_t));

@@ -41,10 +41,7 @@ char look_at_state(pid_t pid, pid_t tid)
 pid_t look_at_inner_tid(pid_t pid, pid_t tid)
 {
     g_autofree char *status = proc_read("/proc/%d/task/%d/status", pid, tid);
-    const char *ids = proc_field(status, "NSpid:");
-    for (char *end = NULL; ids && *ids == '\t'; ids = end)
-        tid = (pid_t)strtol(ids, &end, 10);
-    return tid;
+    return proc_inner_id(status, tid);
 }
 
 static bool is_socket(pid_t tid, int fd)
