@@ -33,21 +33,6 @@ typedef bool format_writer(const struct tree *tree, const struct format_options 
                            FILE *file, GError **error);
 format_writer folded_write, text_write, tree_text_write, json_write;
 
-struct format {
-    const char *name;   /* for -f */
-    const char *ending; /* of a file, for -o */
-    format_writer *write;
-    bool binary;
-    bool needs_lines;   /* shows or stores source lines, whatever the view */
-    bool needs_origins; /* the same for the thread and the time of each sample */
-};
-
-/* Ends in a row whose name is NULL. */
-extern const struct format formats[];
-/* Both give NULL if there is none. */
-const struct format *format_named(const char *name);
-const struct format *format_of_path(const char *path);
-
 /* The few lines that follow a recording: the remarks and the top functions. */
 void summary_write(const struct tree *tree, const struct format_options *options, FILE *file);
 

@@ -1,7 +1,7 @@
 #include "destination.h"
 #include "place.h"
 
-#include <errbar/format.h>
+#include <errbar/outputs.h>
 
 #include <errno.h>
 #include <fcntl.h>
@@ -241,8 +241,7 @@ bool destination_make_folders(const char *path, GError **error)
 
 char *destination_unused_path(const char *path, unsigned *next)
 {
-    const struct format *format = format_of_path(path);
-    const int stem = (int)(strlen(path) - (format ? strlen(format->ending) : 0));
+    const int stem = (int)path_stem_size(path);
     for (struct stat status;;) {
         const unsigned number = (*next)++;
         char *name = number ? g_strdup_printf("%.*s_%03u%s", stem, path, number, path + stem)

@@ -3,7 +3,7 @@
 
 #include "cli.h"
 
-#include <errbar/format.h>
+#include <errbar/outputs.h>
 #include <errbar/symbol.h>
 
 /* Argp children whose input is a zeroed struct view: all of its options, or only those that choose

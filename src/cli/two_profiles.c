@@ -6,8 +6,7 @@ static char *path_for_mode(const char *path, enum profile_mode mode)
     struct destination_kind kind;
     if (destination_check(path, &kind, NULL) && kind.stream)
         return g_strdup(path);
-    const struct format *format = format_of_path(path);
-    const size_t stem = strlen(path) - (format ? strlen(format->ending) : 0);
+    const size_t stem = path_stem_size(path);
     return g_strdup_printf("%.*s.%s%s", (int)stem, path, profile_mode_names[mode], path + stem);
 }
 

@@ -1,7 +1,7 @@
 /* Folded stacks and pprof files. What is not refused must add up, and survive being saved. */
 #include "fuzz.h"
 
-#include <errbar/format.h>
+#include <errbar/outputs.h>
 #include <errbar/pprof.h>
 
 static GBytes *written(const struct tree *tree, const struct format *format, unsigned choice)

@@ -1,6 +1,8 @@
 #include "reports.h"
 #include "runner.h"
 
+#include <errbar/outputs.h>
+
 #include <stdlib.h>
 
 struct profile *profile_from_folded(const char *text)

@@ -1,6 +1,5 @@
-/* The output formats. */
-#include <errbar/format.h>
 #include <errbar/html.h>
+#include <errbar/outputs.h>
 #include <errbar/pprof.h>
 
 /* The samples in view, with their whole stacks: the shape of a view is for its reader to choose. */
@@ -59,4 +58,10 @@ const struct format *format_of_path(const char *path)
         if (g_str_has_suffix(lower, format->ending))
             return format;
     return NULL;
+}
+
+size_t path_stem_size(const char *path)
+{
+    const struct format *format = format_of_path(path);
+    return strlen(path) - (format ? strlen(format->ending) : 0);
 }
