@@ -16,6 +16,7 @@ from trials import SCRIPTS, output_of
 
 Command = list[str]
 WORKLOADS = SCRIPTS / "workloads"
+COMPILE = ["-std=c++17", "-O2", "-c", str(WORKLOADS / "containers.cc"), "-o", "/dev/null"]
 
 
 @dataclass(frozen=True)

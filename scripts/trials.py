@@ -1,7 +1,9 @@
-"""What the scripts that measure errbar's statistics share."""
+"""What all the scripts that measure errbar share."""
 
 import argparse
 import math
+import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +14,7 @@ SCRIPTS = Path(__file__).resolve().parent
 def option_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--errbar", default=str(SCRIPTS.parent / "build/errbar"),
+                        type=lambda name: os.path.abspath(shutil.which(name) or name),
                         help="the program to measure (default: this checkout's)")
     return parser
 
