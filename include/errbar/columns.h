@@ -1,4 +1,5 @@
-/* The tables and paragraphs of the text reports and the live view. */
+/* The tables and paragraphs of the text reports and the live view. Any thread, no shared state,
+ * and nothing is kept after a call. */
 #pragma once
 
 #include <errbar/format.h>

@@ -55,7 +55,14 @@ static inline struct index_slot *row_index_find(const struct row_index *index, u
     return NULL;
 }
 
-/* Appends to a struct of {rows, count, capacity}. */
+/* A growing array. All zeros is an empty one, and its owner frees `rows` with g_free. */
+#define TABLE_OF(type)                                                                             \
+    struct {                                                                                       \
+        type *rows;                                                                                \
+        uint32_t count, capacity;                                                                  \
+    }
+
+/* Appends to any struct with those three fields. */
 #define TABLE_APPEND(table, ...)                                                                   \
     do {                                                                                           \
         if ((table).count == (table).capacity) {                                                   \

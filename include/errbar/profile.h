@@ -6,7 +6,7 @@
  * ones have one address, and they are clean (see text_clean). One thread at a time. */
 #pragma once
 
-#include <errbar/base.h>
+#include <errbar/index.h>
 
 #define NO_ID UINT32_MAX
 #define PROFILE_MAX_SLICES 64
@@ -161,23 +161,17 @@ struct profile_run {
     int64_t state_ns[STATE_COUNT]; /* waiting modes: all thread time, whatever the mode keeps */
 };
 
-#define PROFILE_TABLE(type)                                                                        \
-    struct {                                                                                       \
-        type *rows;                                                                                \
-        uint32_t count, capacity;                                                                  \
-    }
-
 struct profile {
     enum profile_mode mode;
     const char *event; /* what a weight counts, if not time or bytes: "page-faults"; or "" */
-    PROFILE_TABLE(struct profile_module) modules;
-    PROFILE_TABLE(struct profile_function) functions;
-    PROFILE_TABLE(struct profile_line) lines;
-    PROFILE_TABLE(struct profile_location) locations;
-    PROFILE_TABLE(struct profile_stack) stacks;
-    PROFILE_TABLE(struct profile_task) tasks;
-    PROFILE_TABLE(struct profile_sample) samples;
-    PROFILE_TABLE(struct profile_run) runs;
+    TABLE_OF(struct profile_module) modules;
+    TABLE_OF(struct profile_function) functions;
+    TABLE_OF(struct profile_line) lines;
+    TABLE_OF(struct profile_location) locations;
+    TABLE_OF(struct profile_stack) stacks;
+    TABLE_OF(struct profile_task) tasks;
+    TABLE_OF(struct profile_sample) samples;
+    TABLE_OF(struct profile_run) runs;
     struct profile_indexes *indexes;
 };
 

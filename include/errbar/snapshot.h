@@ -1,4 +1,5 @@
-/* Every thread of a process at one moment. */
+/* Every thread of a process at one moment. A snapshot owns all that it points to, and never
+ * changes once taken. */
 #pragma once
 
 #include <errbar/proc.h>
@@ -19,8 +20,8 @@ struct thread_snapshot {
 struct snapshot {
     pid_t pid;
     char name[TASK_NAME_SIZE];
-    struct profile *profile;                       /* stacks and names, and no samples */
-    PROFILE_TABLE(struct thread_snapshot) threads; /* by id */
+    struct profile *profile;                  /* stacks and names, and no samples */
+    TABLE_OF(struct thread_snapshot) threads; /* by id */
     unsigned deadlocks;
 };
 

@@ -78,8 +78,8 @@ struct tree_node {
 struct tree {
     const struct profile *profile;
     struct view view;
-    PROFILE_TABLE(struct tree_function) functions;
-    PROFILE_TABLE(struct tree_node) nodes;
+    TABLE_OF(struct tree_function) functions;
+    TABLE_OF(struct tree_node) nodes;
     uint32_t first_root;      /* or NO_ID */
     uint32_t *leaf_of_sample; /* by the profile's sample id; NO_ID where the view drops it */
     uint64_t *calls_of_node;  /* cumulative, in alloc mode; otherwise NULL */

@@ -27,7 +27,7 @@ struct heap {
     struct profile *profile;
     uint32_t run;
     GHashTable *live; /* of held_block, by serial */
-    PROFILE_TABLE(struct held_block) settled;
+    TABLE_OF(struct held_block) settled;
     GArray *spare_calls; /* of double, by stack: what rounding to whole calls has left over */
     uint32_t entry_locations[ENTRY_COUNT];
 };

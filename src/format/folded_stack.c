@@ -26,11 +26,11 @@ struct stack_parser {
     struct profile *profile;
     uint32_t plain_task;
     GStringChunk *text;
-    PROFILE_TABLE(struct known_location) known;
+    TABLE_OF(struct known_location) known;
     struct row_index index;
     /* Lines are mostly sorted, so each starts from the part that it shares with the last. */
     GString *last;
-    PROFILE_TABLE(struct last_location) last_locations;
+    TABLE_OF(struct last_location) last_locations;
     struct held_line held[32];
     size_t held_count;
 };

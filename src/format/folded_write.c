@@ -22,7 +22,7 @@ struct writer {
         const char *inner, *leaf;
     } * names; /* by function */
     GStringChunk *text;
-    PROFILE_TABLE(struct step) steps; /* still to take, the next one last */
+    TABLE_OF(struct step) steps; /* still to take, the next one last */
 };
 
 static void spell_bounds(GString *text, const struct estimate *estimate)

@@ -41,7 +41,7 @@ struct tally_text {
 struct tally_texts {
     void (*spell)(GString *text, const struct estimate *estimate);
     const struct tally *whole;
-    PROFILE_TABLE(struct tally_text) known;
+    TABLE_OF(struct tally_text) known;
     struct row_index index;
 };
 

@@ -9,7 +9,7 @@ struct profile_indexes {
     GStringChunk *text;
     GHashTable *strings;
     struct row_index modules, functions, stacks, tasks, samples;
-    PROFILE_TABLE(uint32_t) named_locations; /* by function */
+    TABLE_OF(uint32_t) named_locations; /* by function */
 };
 
 struct profile *profile_create(enum profile_mode mode)

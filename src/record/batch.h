@@ -24,12 +24,12 @@ struct window {
 };
 
 struct batch {
-    PROFILE_TABLE(struct walked_sample) samples;
-    PROFILE_TABLE(struct frame) frames;
-    PROFILE_TABLE(struct wait_sample) waits; /* the waiting modes have these and no `samples` */
-    PROFILE_TABLE(uint64_t) freed; /* serials of blocks sampled in this batch or before it */
+    TABLE_OF(struct walked_sample) samples;
+    TABLE_OF(struct frame) frames;
+    TABLE_OF(struct wait_sample) waits; /* the waiting modes have these and no `samples` */
+    TABLE_OF(uint64_t) freed;           /* serials of blocks sampled in this batch or before it */
     /* Modules to let go of once this batch is read; no later one points to them. */
-    PROFILE_TABLE(struct module *) retired;
+    TABLE_OF(struct module *) retired;
     uint64_t lost; /* in this window so far */
     size_t bytes;  /* that it held when it was sent, at most */
     bool ends_window;

@@ -17,7 +17,7 @@ struct recent_thread {
     struct task_names names;
     uint32_t task;
     bool has_task;
-    PROFILE_TABLE(struct step) steps; /* root first */
+    TABLE_OF(struct step) steps; /* root first */
 };
 
 struct collector {

@@ -13,10 +13,7 @@ struct jit_piece {
 };
 
 struct jit_code {
-    struct {
-        struct jit_piece *rows;
-        uint32_t count, capacity;
-    } pieces;
+    TABLE_OF(struct jit_piece) pieces;
     struct row_index buckets; /* to the newest piece of each */
     uint32_t levels_used;     /* one bit each */
 };

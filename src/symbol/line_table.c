@@ -18,10 +18,7 @@ struct line_table {
     const struct line_sections *sections;
     struct line_header header;
     struct ranges stretches; /* values index `bookmarks` */
-    struct {
-        struct line_state *rows;
-        uint32_t count, capacity;
-    } bookmarks;
+    TABLE_OF(struct line_state) bookmarks;
 };
 
 enum step { STEP_MORE, STEP_ROW, STEP_END };

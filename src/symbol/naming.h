@@ -7,15 +7,9 @@
 struct naming {
     struct profile *profile;
     bool signatures;
-    struct {
-        struct known_function *rows;
-        uint32_t count, capacity;
-    } known;
+    TABLE_OF(struct known_function) known;
     struct row_index index;
-    struct {
-        struct profile_line *rows;
-        uint32_t count, capacity;
-    } lines;
+    TABLE_OF(struct profile_line) lines;
     GString *text;
 };
 

@@ -17,10 +17,7 @@ struct plt {
     bool slots_loaded;
     uint64_t got_base;   /* what %ebx holds in position-independent i386 code */
     struct ranges slots; /* values index `targets` */
-    struct {
-        struct plt_target *rows;
-        uint32_t count, capacity;
-    } targets;
+    TABLE_OF(struct plt_target) targets;
 };
 
 struct plt *plt_create(Elf *elf)

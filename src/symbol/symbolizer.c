@@ -29,10 +29,7 @@ struct known_module {
     bool unusable; /* the file is out of reach, or changed while in use */
     bool download_tried;
     struct jit_names *jit;
-    struct {
-        struct jit_use *rows;
-        uint32_t count, capacity;
-    } uses;
+    TABLE_OF(struct jit_use) uses;
 };
 
 struct symbolizer {
@@ -40,10 +37,7 @@ struct symbolizer {
     struct debug_search search;
     struct naming naming;
     struct row_index site_index;
-    struct {
-        struct site *rows;
-        uint32_t count, capacity;
-    } sites;
+    TABLE_OF(struct site) sites;
     GHashTable *modules; /* struct module to struct known_module */
     GPtrArray *waiting;  /* the known modules that have pending addresses */
     struct kernel_names *kernel;

@@ -9,10 +9,7 @@ struct unit_map {
     Dwarf *dwarf;
     uint64_t code_start;
     struct ranges ranges; /* values index `offsets` */
-    struct {
-        Dwarf_Off *rows;
-        uint32_t count, capacity;
-    } offsets;
+    TABLE_OF(Dwarf_Off) offsets;
     bool complete;
 };
 

@@ -54,8 +54,8 @@ struct grower {
     struct row_index index;
     struct placed_stack {
         uint32_t stem_plus_one, node;
-    } * placed;                      /* by stack: where it ended under the last stem that had it */
-    PROFILE_TABLE(uint32_t) pending; /* stacks still to be placed, the innermost first */
+    } * placed;                 /* by stack: where it ended under the last stem that had it */
+    TABLE_OF(uint32_t) pending; /* stacks still to be placed, the innermost first */
     uint32_t row_of_state[STATE_COUNT];
 };
 

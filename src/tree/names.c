@@ -12,7 +12,7 @@ struct spelling {
 struct namer {
     struct tree *tree;
     GHashTable *spellings; /* kind and folded spelling -> 1 + index in `by_spelling` */
-    PROFILE_TABLE(struct spelling) by_spelling;
+    TABLE_OF(struct spelling) by_spelling;
     uint32_t *known;       /* 1 + row, by the profile's line with `lines`, else by its function */
     GHashTable *namesakes; /* tasks, one for each pid and thread name -> whether threads share it */
     GString *scratch;

@@ -25,7 +25,7 @@ struct sighting {
 struct survey {
     pid_t pid;
     struct looker looker;
-    PROFILE_TABLE(struct sighting) sightings; /* by id */
+    TABLE_OF(struct sighting) sightings; /* by id */
     unsigned unseen;
 };
 

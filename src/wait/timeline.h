@@ -25,7 +25,7 @@ struct stand_in {
 struct unseen {
     uint64_t hits[ACTIVITY_COUNT];
     uint64_t since_ns;
-    PROFILE_TABLE(struct stand_in) stand_ins;
+    TABLE_OF(struct stand_in) stand_ins;
     struct lengths {
         double count, sum, squares;
     } lengths; /* of all the stretches that they stand in for */
@@ -78,7 +78,7 @@ struct thread {
     uint64_t present_ns, gone_ns; /* the last tick that counted it; when it was missed, or 0 */
 
     /* Not yet handed over. */
-    PROFILE_TABLE(struct stretch) stretches;
+    TABLE_OF(struct stretch) stretches;
     struct unseen unseen[ACTIVITY_COUNT];
     int64_t running_owed; /* instants less CPU samples */
 
@@ -96,7 +96,7 @@ struct timelines {
     uint64_t drained_ns, ticked_ns; /* the times of the last round and tick */
     bool in_doubt, lost;    /* since that tick: switches may have been lost; some records were */
     int64_t running_excess; /* CPU samples that threads got beyond their time */
-    PROFILE_TABLE(struct wait_sample) maybe_parked;
+    TABLE_OF(struct wait_sample) maybe_parked;
     struct owner_reading {
         uint64_t round;
         struct wait_site site;
