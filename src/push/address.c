@@ -110,11 +110,15 @@ char *ingest_url(const struct push_options *options)
     return g_string_free(url, false);
 }
 
-bool is_sent_in_clear(const struct push_options *options)
+bool is_on_this_machine(const struct push_options *options)
 {
     g_autoptr(GUri) uri = g_uri_parse(options->url, G_URI_FLAGS_ENCODED, NULL);
     const char *host = g_uri_get_host(uri);
-    const bool loopback = g_str_equal(host, "localhost") || g_str_equal(host, "::1") ||
-                          (g_hostname_is_ip_address(host) && g_str_has_prefix(host, "127."));
-    return g_str_equal(g_uri_get_scheme(uri), "http") && !loopback;
+    return g_str_equal(host, "localhost") || g_str_equal(host, "::1") ||
+           (g_hostname_is_ip_address(host) && g_str_has_prefix(host, "127."));
+}
+
+bool is_sent_in_clear(const struct push_options *options)
+{
+    return g_str_equal(g_uri_peek_scheme(options->url), "http") && !is_on_this_machine(options);
 }

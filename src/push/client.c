@@ -1,5 +1,6 @@
 /* Linking libcurl would slow every start, so it is loaded on demand. */
 #include "client.h"
+#include "address.h"
 
 #include <curl/curl.h>
 #include <dlfcn.h>
@@ -75,6 +76,10 @@ static void configure(struct client *client)
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
     SET(QUICK_EXIT, 1L); /* or giving up would wait for a name server */
 #endif
+    /* A proxy would get the token in the clear, and pass it to a machine other than the one meant.
+     */
+    if (is_on_this_machine(client->options))
+        SET(PROXY, "");
     if (client->options->ca_file) {
         SET(CAINFO, client->options->ca_file);
         SET(CAPATH, NULL);

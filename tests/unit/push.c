@@ -170,20 +170,41 @@ TEST(a_server_that_never_answers_holds_up_nothing)
     assert_contains(status.problem, "in time");
 }
 
-TEST(a_dead_server_is_tried_again)
+/* It holds a port, and refuses every connection. */
+static int open_deaf_socket(int *port)
 {
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    const int deaf = socket(AF_INET, SOCK_STREAM, 0);
+    struct sockaddr_in address = {AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     socklen_t size = sizeof address;
-    scoped_fd int deaf = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     ck_assert(bind(deaf, (void *)&address, size) == 0 &&
               getsockname(deaf, (void *)&address, &size) == 0);
-    g_setenv("no_proxy", "*", true);
-    const struct push_options options = options_for("http", ntohs(address.sin_port));
+    *port = ntohs(address.sin_port);
+    return deaf;
+}
+
+TEST(a_dead_server_is_tried_again)
+{
+    int port = 0;
+    scoped_fd int deaf = open_deaf_socket(&port);
+    const struct push_options options = options_for("http", port);
     struct pusher *pusher = create(&options);
     add_window(pusher, "main", 1);
     WAIT_FOR_STATUS(pusher, status.failures >= 3);
     ck_assert_uint_eq(pusher_status(pusher).waiting, 1);
     ck_assert_uint_eq(finish_pushing(pusher, PATIENCE_NS).dropped, 1);
+}
+
+TEST(a_server_on_this_machine_is_not_reached_through_a_proxy)
+{
+    const struct push_options options = options_for("http", start_stand_in(""));
+    int port = 0;
+    scoped_fd int proxy = open_deaf_socket(&port);
+    g_unsetenv("no_proxy");
+    g_unsetenv("NO_PROXY");
+    g_setenv("http_proxy", format("http://127.0.0.1:%d", port), true);
+    struct pusher *pusher = create(&options);
+    add_window(pusher, "main", 1);
+    ck_assert_uint_eq(finish_pushing(pusher, PATIENCE_NS).sent, 1);
 }
 
 TEST(only_a_trusted_certificate_for_that_host_gets_a_request)
