@@ -185,7 +185,7 @@ static int open_deaf_socket(int *port)
 TEST(a_dead_server_is_tried_again)
 {
     int port = 0;
-    scoped_fd int deaf = open_deaf_socket(&port);
+    G_GNUC_UNUSED scoped_fd int deaf = open_deaf_socket(&port);
     const struct push_options options = options_for("http", port);
     struct pusher *pusher = create(&options);
     add_window(pusher, "main", 1);
@@ -198,7 +198,7 @@ TEST(a_server_on_this_machine_is_not_reached_through_a_proxy)
 {
     const struct push_options options = options_for("http", start_stand_in(""));
     int port = 0;
-    scoped_fd int proxy = open_deaf_socket(&port);
+    G_GNUC_UNUSED scoped_fd int proxy = open_deaf_socket(&port);
     g_unsetenv("no_proxy");
     g_unsetenv("NO_PROXY");
     g_setenv("http_proxy", format("http://127.0.0.1:%d", port), true);
