@@ -26,7 +26,7 @@ struct ledger {
     const struct scope *scope;
     uint64_t period;
     GHashTable *accounts;
-    struct cpu_time cgroup_first;
+    struct cpu_time cgroup_last;
     bool missed_events;
 
     /* This window's sums, over the accounts that are closed. */
@@ -114,6 +114,19 @@ static struct account *open_account(struct ledger *ledger, pid_t pid, pid_t pare
     return account;
 }
 
+/* False if there is no cgroup's account to read. */
+static bool read_cgroup(struct ledger *ledger, struct cpu_time *charged)
+{
+    struct cpu_time now;
+    if ((follows_processes(ledger) && !ledger->scope->cgroup) ||
+        !charge_of_cgroup(ledger->scope->cgroup, &now))
+        return false;
+    *charged = (struct cpu_time){now.user_ns - ledger->cgroup_last.user_ns,
+                                 now.system_ns - ledger->cgroup_last.system_ns};
+    ledger->cgroup_last = now;
+    return true;
+}
+
 struct ledger *ledger_create(const struct scope *scope, const GArray *processes, uint64_t period)
 {
     struct ledger *ledger = g_new0(struct ledger, 1);
@@ -122,8 +135,7 @@ struct ledger *ledger_create(const struct scope *scope, const GArray *processes,
     ledger->accounts = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     ledger->by_name = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     ledger->history = g_array_new(false, false, sizeof(struct shortfall_point));
-    if (!follows_processes(ledger))
-        charge_of_cgroup(scope->cgroup, &ledger->cgroup_first);
+    read_cgroup(ledger, &(struct cpu_time){0});
     for (guint i = 0; i < processes->len; i++) {
         const pid_t pid = g_array_index(processes, pid_t, i);
         struct proc_stat stat;
@@ -289,13 +301,17 @@ static bool lost_a_named_process(const struct ledger *ledger)
 
 static struct cpu_time charge_processes(struct ledger *ledger, int64_t timed_ns)
 {
+    const bool is_whole = read_cgroup(ledger, &ledger->tree);
     const struct cpu_time tree = {MAX(ledger->tree.user_ns, 0), MAX(ledger->tree.system_ns, 0)};
     const int64_t total = MAX(ledger->tree.user_ns + ledger->tree.system_ns,
-                              lost_a_named_process(ledger) ? timed_ns : 0);
+                              !is_whole && lost_a_named_process(ledger) ? timed_ns : 0);
+    /* A cgroup's tasks share a timer, so the samples of those that ended may be others' time. */
+    const int64_t own = ledger->scope->cgroup && ledger->period
+                            ? sampled_ns(ledger, ledger->samples)
+                            : ledger->closed_own_ns;
     /* Own times run a little over, since the timers also count what a hypervisor took. Much more
      * means children that nobody waited for. */
-    const bool tree_is_short = ledger->closed_own_ns - total > total / 32;
-    const int64_t charged = tree_is_short ? ledger->closed_own_ns : total;
+    const int64_t charged = !is_whole && own - total > total / 32 ? own : total;
     if (total > ledger->closed_own_ns && *ledger->ended_name)
         name_total(ledger, ledger->ended_name)->own_ns += total - ledger->closed_own_ns;
     const double system_share =
@@ -306,12 +322,9 @@ static struct cpu_time charge_processes(struct ledger *ledger, int64_t timed_ns)
 
 static struct cpu_time charge_cgroup(struct ledger *ledger)
 {
-    struct cpu_time now;
-    if (!charge_of_cgroup(ledger->scope->cgroup, &now))
+    struct cpu_time charged;
+    if (!read_cgroup(ledger, &charged))
         return (struct cpu_time){UNKNOWN, UNKNOWN};
-    const struct cpu_time charged = {now.user_ns - ledger->cgroup_first.user_ns,
-                                     now.system_ns - ledger->cgroup_first.system_ns};
-    ledger->cgroup_first = now;
     *name_total(ledger, "[unknown]") = (struct name_total){charged.user_ns + charged.system_ns,
                                                            sampled_ns(ledger, ledger->samples)};
     return charged;
