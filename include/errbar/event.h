@@ -23,7 +23,12 @@ enum event_type {
 };
 
 enum switch_direction { SWITCH_IN, SWITCH_BLOCKED, SWITCH_PREEMPTED };
-enum sample_cause { SAMPLE_AT_PERIOD, SAMPLE_AT_EVERY_SWITCH, SAMPLE_AT_SOME_SWITCHES };
+enum sample_cause {
+    SAMPLE_AT_PERIOD,
+    SAMPLE_AT_EVERY_SWITCH,
+    SAMPLE_AT_SOME_SWITCHES,
+    SAMPLE_AT_PROBE, /* only to be compared with the samples on either side of it */
+};
 
 /* A sampled allocation. */
 struct block {
@@ -39,6 +44,7 @@ struct sample {
     const uint64_t *kernel_chain, *user_chain; /* leaf first */
     uint32_t stack_size, kernel_depth, user_depth;
     bool copy_full;
+    bool is_probed; /* one of the series that the probes lie in */
     enum sample_cause cause;
     struct block block;
 };

@@ -155,7 +155,8 @@ struct profile_run {
     int64_t kernel_sampled; /* 1 if ticks in the kernel were sampled, 0 if they were dropped */
     int64_t lost;           /* samples that did not fit in a ring */
     int64_t throttled;      /* samples that the kernel's rate limit held back */
-    int64_t tasks;          /* threads seen, over all processes */
+    int64_t in_step; /* samples of work in step with the timer, whose variance allows for that */
+    int64_t tasks;   /* threads seen, over all processes */
     int64_t truncated[TRUNCATION_COUNT];
     int64_t left_out; /* the weight that narrowing dropped before the profile was saved */
     int64_t state_ns[STATE_COUNT]; /* waiting modes: all thread time, whatever the mode keeps */

@@ -149,6 +149,17 @@ static void describe_dropped(GArray *remarks, const struct tree *tree, int64_t c
                spell_count((uint64_t)count).text, count == 1 ? " was" : "s were", fate);
 }
 
+static void describe_lockstep(GArray *remarks, const struct tree *tree, int64_t count)
+{
+    const bool many = (double)count > LARGE_GAP * (double)tree->before_narrowing.hits;
+    if (count > 0)
+        remark(remarks, REMARK_GAP, many ? NOTE_WARNING : NOTE_INFO,
+               "%s samples are of work that repeats in step with the timer. They tell less than "
+               "their number, so the bounds are wider, which folded counts cannot show. A -F five "
+               "times as high gets out of step.",
+               spell_count((uint64_t)count).text);
+}
+
 static const char *why_empty(const struct profile *profile, const struct profile_run *run)
 {
     /* So few periods may pass with no sample. */
@@ -191,4 +202,5 @@ void describe_gaps(GArray *remarks, const struct tree *tree, const struct profil
         describe_unsampled(remarks, tree, run, &gaps);
     describe_dropped(remarks, tree, run->lost, "lost because a ring buffer was full");
     describe_dropped(remarks, tree, run->throttled, "throttled by the kernel's limit on the rate");
+    describe_lockstep(remarks, tree, run->in_step);
 }

@@ -72,6 +72,7 @@ static void write_totals(struct writer *writer, const struct profile_run *run)
         write_bytes(writer, &tree->total);
     write_number(writer, "lost", run->lost, 1);
     write_number(writer, "throttled", run->throttled, 1);
+    write_number(writer, "in_step", run->user_ns == UNKNOWN ? UNKNOWN : MAX(run->in_step, 0), 1);
     write_number(writer, "period", run->period, 1);
     write_number(writer, "period_ns", measures_time(profile) ? run->period : UNKNOWN, 1);
     write_number(writer, "wall_s", run->wall_ns, 1e9);

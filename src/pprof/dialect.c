@@ -29,6 +29,7 @@ static const struct run_field {
     {"kernel_sampled", AT(kernel_sampled), 0},
     {"lost", AT(lost), 0},
     {"throttled", AT(throttled), 0},
+    {"in_step", AT(in_step), 1},
     {"tasks", AT(tasks), 0},
     {"truncated_deep", AT(truncated[TRUNCATED_DEEP]), 0},
     {"truncated_unreadable", AT(truncated[TRUNCATED_UNREADABLE]), 0},

@@ -161,10 +161,16 @@ static void keep_if_equal(int64_t *setting, int64_t other)
     *setting = *setting == other ? other : UNKNOWN;
 }
 
+/* For a count that is UNKNOWN rather than 0. */
+static void add_if_any(int64_t *sum, uint64_t more)
+{
+    if (more)
+        *sum = (int64_t)MIN((uint64_t)MAX(*sum, 0) + more, INT64_MAX);
+}
+
 void profile_run_leave_out(struct profile_run *run, uint64_t weight)
 {
-    if (weight)
-        run->left_out = (int64_t)MIN((uint64_t)MAX(run->left_out, 0) + weight, INT64_MAX);
+    add_if_any(&run->left_out, weight);
 }
 
 void profile_run_add(struct profile_run *sum, const struct profile_run *run)
@@ -185,7 +191,8 @@ void profile_run_add(struct profile_run *sum, const struct profile_run *run)
     add_known(&sum->lost, run->lost);
     add_known(&sum->throttled, run->throttled);
     add_known(&sum->tasks, run->tasks);
-    profile_run_leave_out(sum, (uint64_t)MAX(run->left_out, 0));
+    add_if_any(&sum->in_step, (uint64_t)MAX(run->in_step, 0));
+    add_if_any(&sum->left_out, (uint64_t)MAX(run->left_out, 0));
     for (size_t cause = 0; cause < TRUNCATION_COUNT; cause++)
         add_known(&sum->truncated[cause], run->truncated[cause]);
     for (size_t state = 0; state < STATE_COUNT; state++)

@@ -13,6 +13,7 @@ struct walked_sample {
     struct block block;
     uint32_t depth; /* its frames, leaf first, are the next ones in the batch */
     uint8_t end;    /* enum unwind_end */
+    bool is_probe, is_probed;
 };
 
 /* What is known of a window only when it ends. */

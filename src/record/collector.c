@@ -1,5 +1,7 @@
 #include "collector.h"
 
+#include "lockstep.h"
+
 #include <errbar/index.h>
 
 #include <math.h>
@@ -26,8 +28,9 @@ struct collector {
     struct profile *profile;
     uint32_t run;
     bool no_origins;
-    struct heap *heap;     /* in alloc mode */
-    struct sorter *sorter; /* in the waiting modes */
+    struct heap *heap;         /* in alloc mode */
+    struct sorter *sorter;     /* in the waiting modes */
+    struct lockstep *lockstep; /* of the run */
     uint64_t period, start_ns;
     uint64_t window_start_ns; /* later than start_ns when a run has several windows */
     struct recent_thread recent[RECENT_THREADS];
@@ -51,6 +54,7 @@ void collector_destroy(struct collector *collector)
         g_free(collector->recent[i].steps.rows);
     g_clear_pointer(&collector->heap, heap_destroy);
     g_clear_pointer(&collector->sorter, sorter_destroy);
+    g_clear_pointer(&collector->lockstep, lockstep_destroy);
     symbolizer_destroy(collector->symbolizer);
     g_free(collector);
 }
@@ -74,6 +78,8 @@ void collector_begin(struct collector *collector, struct profile *profile,
     collector->profile = profile;
     collector->run = profile_add_run(profile);
     collector->period = grant->period;
+    g_clear_pointer(&collector->lockstep, lockstep_destroy);
+    collector->lockstep = lockstep_create(profile);
     collector->window_start_ns = collector->start_ns = start_ns;
 
     struct profile_run *run = current_run(collector);
@@ -138,7 +144,14 @@ static void add_sample(struct collector *collector, const struct walked_sample *
                        const struct frame *frames)
 {
     struct recent_thread *recent = &collector->recent[(unsigned)sample->task.tid % RECENT_THREADS];
-    const struct sample_key key = {.stack = intern_stack(collector, recent, sample, frames),
+    const uint32_t stack = intern_stack(collector, recent, sample, frames);
+    if (sample->is_probe) {
+        lockstep_add_probe(collector->lockstep, stack);
+        return;
+    }
+    if (sample->is_probed)
+        lockstep_add_sample(collector->lockstep, stack);
+    const struct sample_key key = {.stack = stack,
                                    .task = intern_task(collector, recent, &sample->task),
                                    .run = collector->run,
                                    .slice = slice_at(collector, sample->time_ns),
@@ -220,6 +233,23 @@ static void add_unsampled(struct collector *collector, const struct window *wind
     }
 }
 
+/* Returns the number of samples that tell less than independent ones would. */
+static int64_t allow_for_lockstep(struct collector *collector)
+{
+    g_autofree double *factors = lockstep_factors(collector->lockstep);
+    uint64_t in_step = 0;
+    for (uint32_t i = 0; factors && i < collector->profile->samples.count; i++) {
+        struct profile_sample *sample = &collector->profile->samples.rows[i];
+        if (sample->key.run != collector->run || sample->key.stack == NO_ID)
+            continue;
+        const double factor = factors[sample->key.stack];
+        sample->tally.variance =
+            factor * tally_at_period(sample->tally.hits, collector->period).variance;
+        in_step += factor > 1 ? sample->tally.hits : 0;
+    }
+    return in_step ? (int64_t)in_step : UNKNOWN;
+}
+
 static void end_run(struct collector *collector, const struct window *window)
 {
     add_unsampled(collector, window);
@@ -235,6 +265,7 @@ static void end_run(struct collector *collector, const struct window *window)
     whole.kernel_sampled = run->kernel_sampled;
     memcpy(whole.truncated, run->truncated, sizeof whole.truncated);
     memcpy(whole.state_ns, run->state_ns, sizeof whole.state_ns);
+    whole.in_step = allow_for_lockstep(collector);
     *run = whole;
     if (collector->sorter)
         sorter_finish(collector->sorter);
@@ -247,13 +278,14 @@ static void end_run(struct collector *collector, const struct window *window)
 
 uint64_t collector_add(struct collector *collector, const struct batch *batch)
 {
-    const uint64_t observed =
-        collector->sorter ? sorter_add(collector->sorter, batch->waits.rows, batch->waits.count)
-                          : batch->samples.count;
+    uint64_t observed = collector->sorter
+                            ? sorter_add(collector->sorter, batch->waits.rows, batch->waits.count)
+                            : 0;
     const struct frame *frames = batch->frames.rows;
     for (uint32_t i = 0; i < batch->samples.count; i++) {
         add_sample(collector, &batch->samples.rows[i], frames);
         frames += batch->samples.rows[i].depth;
+        observed += !batch->samples.rows[i].is_probe;
     }
     for (uint32_t i = 0; i < batch->freed.count; i++)
         heap_free(collector->heap, batch->freed.rows[i]);

@@ -122,6 +122,11 @@ static struct unwind_result walk_user_stack(struct tracker *tracker, const struc
     return target_walk(tracker->target, tracker->unwinder, task, sample, &registers, may_block);
 }
 
+static bool is_probe(const struct event *event)
+{
+    return event->type == EVENT_SAMPLE && event->sample.cause == SAMPLE_AT_PROBE;
+}
+
 static void add_sample(struct tracker *tracker, const struct event *event, const struct task *task,
                        const struct unwind_result *walk)
 {
@@ -137,7 +142,11 @@ static void add_sample(struct tracker *tracker, const struct event *event, const
                                         .time_ns = event->time_ns,
                                         .block = sample->block,
                                         .depth = sample->kernel_depth + (uint32_t)walk->count,
-                                        .end = (uint8_t)walk->end});
+                                        .end = (uint8_t)walk->end,
+                                        .is_probe = is_probe(event),
+                                        .is_probed = sample->is_probed});
+    if (is_probe(event))
+        return;
     if (!tracker->samples++)
         memcpy(tracker->process, task->names.process, TASK_NAME_SIZE);
     else if (memcmp(tracker->process, task->names.process, TASK_NAME_SIZE) != 0)
@@ -271,7 +280,7 @@ bool tracker_handle(void *context, const struct event *event, bool may_block)
         TABLE_APPEND(conveyor_filling(tracker->conveyor)->freed, event->amount);
     if (event->type == EVENT_LOST)
         tracker->lost += event->amount;
-    if (!is_early)
+    if (!is_early && !is_probe(event))
         ledger_apply(tracker->ledger, event);
     return true;
 }

@@ -11,7 +11,7 @@ static bool is_duplicate(struct sampler *sampler, struct channel *channel,
     if (!channel->source_of_thread || event->type == EVENT_LOST)
         return false;
     if (event->type == EVENT_SAMPLE && event->sample.cause != SAMPLE_AT_PERIOD)
-        return false; /* a second stack for one switch only replaces the first */
+        return false; /* a probe is alone, and a switch's second stack only replaces its first */
     void *thread = GINT_TO_POINTER(event->source_tid), *source = GSIZE_TO_POINTER(event->source);
     const void *first = g_hash_table_lookup(channel->source_of_thread, thread);
     if (!first) {
@@ -51,8 +51,11 @@ static void deliver(struct sampler *sampler, struct channel *channel, event_read
     const bool decoded = event_decode(record, channel->ring.next_size, &event);
     if (decoded && sampler->switch_sampling)
         switch_sampling_see(sampler->switch_sampling, &event);
+    if (decoded)
+        probe_recognize(channel, &event);
     if (decoded && (has_samples || event.type == EVENT_THREAD_TOTAL) &&
-        !(sampler->may_have_duplicates && is_duplicate(sampler, channel, &event))) {
+        !(sampler->may_have_duplicates && is_duplicate(sampler, channel, &event)) &&
+        probe_see(sampler, channel, &event)) {
         count_losses(sampler, channel, &event);
         reader(context, &event);
     }
@@ -81,6 +84,7 @@ uint64_t sampler_drain(struct sampler *sampler, event_reader *reader, void *cont
         if (busy[first]->ring.next_time > until)
             busy[first] = busy[--busy_count];
     }
+    probe_steer(sampler);
     return until;
 }
 

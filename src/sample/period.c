@@ -2,7 +2,7 @@
  * with tight bounds. For any cycle the chance of that falls with the width of the range that the
  * period is drawn from, and with the root of the number of samples. Changing the period during a
  * run would only give it more chances. A cycle whose length wanders stays in step for a while in
- * many more runs, and only a range as wide as the period itself would cure that. */
+ * many more runs, which no narrow range can cure: probe.c is for that. */
 #include <errbar/sample.h>
 
 #include <math.h>

@@ -61,6 +61,12 @@ static struct perf_event_attr fullest_attr(const struct counter *counter, uint64
     return attr;
 }
 
+void drop_side_records(struct perf_event_attr *attr)
+{
+    attr->mmap = attr->mmap2 = attr->build_id = attr->comm = attr->comm_exec = attr->task = 0;
+    attr->context_switch = 0;
+}
+
 /* Gives up, one at a time, what this kernel lacks or this user may not have. */
 static bool negotiate(struct sampler *sampler, GError **error)
 {
@@ -134,6 +140,7 @@ static void close_channels(struct sampler *sampler)
     for (unsigned i = 0; i < sampler->channel_count; i++) {
         ring_unmap(&sampler->channels[i].ring);
         fd_clear(&sampler->channels[i].fd);
+        fd_clear(&sampler->channels[i].probe_fd);
         g_clear_pointer(&sampler->channels[i].source_of_thread, g_hash_table_unref);
     }
     sampler->channel_count = 0;
@@ -151,6 +158,7 @@ static int open_channels(struct sampler *sampler, const GArray *cpus, size_t rin
     for (guint i = 0; i < cpus->len; i++) {
         struct channel *channel = &sampler->channels[sampler->channel_count++];
         *channel = (struct channel){.cpu = g_array_index(cpus, int, i),
+                                    .probe_fd = -1,
                                     .source_of_thread = g_hash_table_new(NULL, NULL)};
         channel->fd = perf_open(&attr, 0, channel->cpu, 0);
         if (channel->fd < 0 || !ring_map(&channel->ring, channel->fd, ring_size)) {
@@ -266,6 +274,7 @@ static void ask_for_thread_totals(struct sampler *sampler, pid_t pid)
     attr.inherit = attr.inherit_stat = attr.enable_on_exec = 1;
     for (unsigned i = 0; i < sampler->grant.cpus; i++) {
         struct channel *channel = &sampler->channels[sampler->channel_count];
+        channel->probe_fd = -1;
         channel->fd = perf_open(&attr, pid, sampler->channels[i].cpu, 0);
         if (channel->fd < 0 || !ring_map(&channel->ring, channel->fd, SMALLEST_RING)) {
             fd_clear(&channel->fd);
@@ -288,6 +297,7 @@ bool sampler_follow_launch(struct sampler *sampler, pid_t pid, GError **error)
     /* Switch records tell the same, and that clock would make each switch dearer. */
     if (!sampler->grant.counter && !attr.context_switch)
         ask_for_thread_totals(sampler, pid);
+    probe_prepare(sampler, attr, pid, 0);
     return true;
 }
 
@@ -309,13 +319,16 @@ bool sampler_follow_cgroup(struct sampler *sampler, const char *folder, GError *
         return fail_errno(error, errno, "cannot open the cgroup %s", folder);
     struct perf_event_attr attr = sampler->attr;
     attr.exclude_idle = attr.type == PERF_TYPE_SOFTWARE;
-    const int code =
-        sampler_open_everywhere(sampler, attr, cgroup, folder ? PERF_FLAG_PID_CGROUP : 0);
+    const unsigned long flags = folder ? PERF_FLAG_PID_CGROUP : 0;
+    const int code = sampler_open_everywhere(sampler, attr, cgroup, flags);
     if (code == EMFILE || code == ENFILE)
         return explain_descriptors(error, 2 * (size_t)sampler->grant.cpus);
-    if (folder && !code)
+    if (code)
+        return explain_cpu_wide_refusal(error, code, folder);
+    if (folder)
         restart_events(sampler);
-    return !code || explain_cpu_wide_refusal(error, code, folder);
+    probe_prepare(sampler, attr, cgroup, flags);
+    return true;
 }
 
 bool sampler_may_sample_cpus(GError **error)

@@ -1,6 +1,7 @@
 /* Shared by the files of this folder alone. */
 #pragma once
 
+#include "probe.h"
 #include "ring.h"
 #include "switches.h"
 
@@ -14,6 +15,8 @@ struct channel {
     int cpu;
     GHashTable *source_of_thread; /* for telling a thread's duplicate events from its first */
     uint64_t throttled_since;
+    int probe_fd;
+    _Atomic uint64_t probe_source;
 };
 
 struct sampler {
@@ -28,9 +31,10 @@ struct sampler {
     int epoll_fd; /* borrowed */
     atomic_bool may_have_duplicates, has_duplicates;
 
-    GMutex lock; /* over the next two */
+    GMutex lock; /* over the next three, and the probes' descriptors */
     GArray *event_fds;
-    bool stopped;
+    bool stopped, has_probes_ready;
+    struct probing probing;
 
     _Atomic uint64_t lost, throttled;
     uint64_t spare_record[RECORD_MAX_SIZE / 8];
@@ -43,6 +47,8 @@ enum { SPARE_DESCRIPTORS = 64 };
 int perf_open(struct perf_event_attr *attr, pid_t pid, int cpu, unsigned long flags);
 /* An event that counts nothing and whose records have our layout and clock. */
 struct perf_event_attr dummy_attr(void);
+/* For a second event on the same tasks, which must not report them and their mappings again. */
+void drop_side_records(struct perf_event_attr *attr);
 
 /* Opens `attr` on every CPU, or on none: then it returns the errno value. */
 int sampler_open_everywhere(struct sampler *sampler, struct perf_event_attr attr, pid_t pid,

@@ -57,8 +57,7 @@ int switch_sampling_open(struct switch_sampling *sampling, struct perf_event_att
 {
     attr.config = PERF_COUNT_SW_CONTEXT_SWITCHES;
     attr.sample_stack_user = MIN(attr.sample_stack_user, STACK_COPY);
-    attr.mmap = attr.mmap2 = attr.build_id = attr.comm = attr.comm_exec = attr.task = 0;
-    attr.context_switch = 0;
+    drop_side_records(&attr);
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sampling->lock);
     for (int every = 0; every < 2; every++) {
         attr.sample_period = every ? 1 : sampling->period;

@@ -101,6 +101,34 @@ TEST_AS_EACH_USER(short_children_of_an_attached_process_are_counted)
     ck_assert_double_ge(json_number(report, "/samples") * json_number(report, "/period_ns"), 150e6);
 }
 
+static void assert_lockstep_is_allowed_for(const char *saved)
+{
+    json_object *report = json_parse(run_ok("errbar report -f json %s 2>err", saved));
+    ck_assert_double_ge(json_number(report, "/in_step"), json_number(report, "/observed") / 2);
+    assert_contains(run_ok("errbar report -f text %s", saved), "in step with the timer");
+    json_object *functions = json_object_object_get(report, "functions");
+    double se = 0;
+    for (size_t i = 0; i < json_object_array_length(functions); i++) {
+        json_object *function = json_object_array_get_idx(functions, i);
+        if (g_str_equal(json_object_get_string(json_object_object_get(function, "name")), "first"))
+            se = json_number(function, "/cumulative/se");
+    }
+    ck_assert_double_ge(se, 1.2 * sqrt(0.25 / json_number(report, "/samples")));
+}
+
+TEST_AS_EACH_USER(launched_work_in_step_with_the_timer_gets_wider_bounds)
+{
+    run_ok("errbar -q --period 1ms -o p.pb.gz -- %s turns 800 2>err", work_program());
+    assert_lockstep_is_allowed_for("p.pb.gz");
+}
+
+TEST(attached_work_in_step_with_the_timer_gets_wider_bounds)
+{
+    need_sampling();
+    record_scene(start_scene(format("%s -w turns 800", work_program())), "--period 1ms -o p.pb.gz");
+    assert_lockstep_is_allowed_for("p.pb.gz");
+}
+
 static void need_cgroups(void)
 {
     need_root();
