@@ -187,13 +187,15 @@ bool trace_from_entry(struct code *code, uint64_t entry, uint64_t address)
     trace.steps_left = ENTRY_STEPS;
     bool reached = false;
     do {
-        enum flow flow;
+        enum flow flow = FLOW_NEXT;
         reached |= path.address == address;
         if (follows_two_calls(code, path.address))
             continue;
-        do
+        /* musl's _start is followed by the function that it calls. */
+        while (flow < FLOW_INDIRECT_JUMP && path.address != path.callee) {
             reached |= path.address == address;
-        while ((flow = trace_advance(&trace, &path)) < FLOW_INDIRECT_JUMP);
+            flow = trace_advance(&trace, &path);
+        }
         if (flow == FLOW_RETURN) /* some linkers give a library its first function as entry */
             return false;
     } while (trace_take_pending(&trace, &path));

@@ -158,10 +158,11 @@ TEST_LOOP(every_instruction_has_its_true_callers, G_N_ELEMENTS(builds))
 }
 
 /* musl has no CFI, not even for its signal trampoline. */
-TEST(stacks_in_musl_are_whole_until_exit)
+TEST_LOOP(stacks_in_musl_are_whole_until_exit, 2)
 {
     need_program("musl-gcc");
-    struct stepper stepper = at_entry_of_shapes("musl-gcc -O2 -DNO_CFI");
+    struct stepper stepper =
+        at_entry_of_shapes(format("musl-gcc -O2 -DNO_CFI%s", _i ? " -static" : ""));
     stepper.may_be_short = true;
     step_through(&stepper, UNWIND_AUTO, UINT_MAX);
     ck_assert_uint_gt(stepper.whole, stepper.steps * 3 / 4);
