@@ -48,3 +48,6 @@ void symbolizer_resolve(struct symbolizer *symbolizer, bool final);
 /* Names the nameless locations of a saved profile, from files with the same build id. */
 void symbolize_saved_profile(struct profile *profile, const struct symbol_options *options,
                              struct notes *notes);
+
+/* Says where the names of kernel frames would come from, or returns NULL if they are hidden. */
+const char *kernel_names_source(void);

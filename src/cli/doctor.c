@@ -2,6 +2,7 @@
 #include "cli.h"
 
 #include <errbar/sample.h>
+#include <errbar/symbol.h>
 
 #include <errno.h>
 #include <fcntl.h>
@@ -25,17 +26,11 @@ static void check_kernel_frames(const struct sampler_grant *grant)
         return;
     }
     report(true, "kernel frames", "time in the kernel gets stacks");
-    FILE *symbols = fopen("/proc/kallsyms", "re");
-    bool named = false;
-    char line[256];
-    for (int i = 0; symbols && !named && i < 2000 && fgets(line, sizeof line, symbols); i++)
-        named = g_ascii_strtoull(line, NULL, 16) != 0;
-    if (symbols)
-        fclose(symbols);
-    report(named, "kernel names",
-           named ? "from /proc/kallsyms"
-                 : "/proc/kallsyms hides its addresses.\n"
-                   "Use sudo, or run: sudo sysctl kernel.kptr_restrict=0");
+    const char *source = kernel_names_source();
+    report(source, "kernel names",
+           source ? source
+                  : "/proc/kallsyms hides its addresses.\n"
+                    "Use sudo, or run: sudo sysctl kernel.kptr_restrict=0");
 }
 
 static void check_rings(const struct sampler_grant *grant)

@@ -5,7 +5,11 @@
 #include "kernel_query.h"
 #include "ranges.h"
 
+#include <errbar/symbol.h>
+
 #include <stdio.h>
+
+enum { HIDDEN_AFTER = 4096 }; /* lines; per-CPU offsets, which start at 0, may come first */
 
 struct kernel_names {
     struct notes *notes;
@@ -68,7 +72,6 @@ static uint64_t add_line(struct kernel_names *names, const char *line)
 
 static void read_past(struct kernel_names *names, uint64_t address)
 {
-    enum { HIDDEN_AFTER = 4096 }; /* per-CPU offsets, which start at 0, may come first */
     g_autofree char *line = NULL;
     size_t capacity = 0;
     /* A quarter more than last time at least, so that sorting again stays linear in all. */
@@ -116,4 +119,16 @@ const char *kernel_name(struct kernel_names *names, uint64_t address)
     else if (kernel_query_name(&names->query, address, answer))
         name = answer;
     return name ? g_string_chunk_insert_const(names->results, name) : NULL;
+}
+
+const char *kernel_names_source(void)
+{
+    struct kernel_names *names = kernel_names_create(NULL, NULL);
+    const char *source = names->query.program >= 0 ? "from the kernel, through BPF" : NULL;
+    char line[KERNEL_NAME_SIZE];
+    for (int i = 0; names->file && !source && i < HIDDEN_AFTER; i++)
+        if (fgets(line, sizeof line, names->file) && add_line(names, line))
+            source = "from /proc/kallsyms";
+    kernel_names_destroy(names);
+    return source;
 }

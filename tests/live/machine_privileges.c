@@ -50,13 +50,22 @@ TEST_LOOP(the_machine_and_cgroups_take_level_0, 2)
     assert_samples(run_with_setting(PARANOID, 0, command).out, "^work;_start;.*;split;major", 100);
 }
 
-TEST(hidden_kernel_addresses_give_no_names_and_say_why)
+/* Since Linux 5.13, root can ask for names without seeing the addresses. */
+TEST_LOOP(hidden_kernel_addresses_give_no_names_and_say_why, 2)
 {
     need_throwaway_machine();
-    const struct ran ran = run_with_setting("kernel.kptr_restrict", 2,
-                                            format("errbar -- %s in_kernel", work_program()));
-    assert_samples(ran.out, ";in_kernel;.*_\\[k\\]$", 100);
+    const char *user = _i ? "" : WITH_PERFMON, *hidden = "kernel.kptr_restrict";
+    const struct ran ran =
+        run_with_setting(hidden, 2, format("%s errbar -- %s in_kernel", user, work_program()));
+    const char *doctor = run_with_setting(hidden, 2, format("%s errbar doctor", user)).out;
+    if (_i && strstr(doctor, "ok  kernel names")) {
+        assert_samples(ran.out, ";in_kernel;.*read.*_\\[k\\]$", 100);
+        assert_lacks(ran.err, "kptr_restrict");
+        return;
+    }
+    assert_samples(ran.out, ";in_kernel;.*;\\[kernel\\]_\\[k\\]$", 100);
     assert_contains(ran.err, "kptr_restrict");
+    assert_contains(doctor, "no  kernel names");
 }
 
 TEST_LOOP(yama_costs_only_the_stacks_of_blocked_threads, 3)
