@@ -98,6 +98,12 @@ TEST(windows_that_pile_up_are_joined)
                         2.3);
 }
 
+/* A command that prints the CPU time of a process in hundredths of a second. */
+static const char *ticks_of(pid_t pid)
+{
+    return format("awk '{ print $14 + $15 }' /proc/%d/stat", pid);
+}
+
 /* Its stderr is a full pipe until the file "go" exists. Each second of the target is 70 MB. */
 TEST_LOOP(a_blocked_errbar_stops_growing_and_counts_what_it_loses, 2)
 {
@@ -110,10 +116,15 @@ TEST_LOOP(a_blocked_errbar_stops_growing_and_counts_what_it_loses, 2)
                                "exec errbar -p %d -m %s -F 5000 --every 100ms -o w.pb.gz'",
                                target, _i ? "wall" : "cpu");
     wait_until("grep -qx errbar-drain /proc/%d/task/*/comm", errbar);
-    const char *ticks = format("awk '{ print $14 + $15 }' /proc/%d/stat", target);
-    const long before = number_from(ticks);
-    for (long more = 10; more <= 200; more += 10)
-        wait_until("(($(%s) > %ld))", ticks, before + more);
+    const char *ticks = ticks_of(target);
+    /* Two seconds of the target or more, until errbar has been at rest for half of one. */
+    for (long tenths = 0, at_rest = 0, used = 0; tenths < 20 || at_rest < 5; tenths++) {
+        ck_assert_int_lt(tenths, 300);
+        wait_until("(($(%s) >= %ld))", ticks, number_from(ticks) + 10);
+        const long before = used;
+        used = number_from(ticks_of(errbar));
+        at_rest = used == before ? at_rest + 1 : 0;
+    }
     run_ok("touch go");
     wait_until("[ -e w_001.pb.gz ]");
     kill(errbar, SIGTERM);

@@ -142,8 +142,10 @@ static const char cgroups_left[] = "find /sys/fs/cgroup -name 'errbar-%d' 2>/dev
 TEST(own_cgroup_samples_short_children_and_goes_away)
 {
     need_cgroups();
+    /* The shell misses what a child runs after it is reaped, which a stalled CPU prolongs. */
+    const char *pin = is_emulated() ? "taskset -c 0" : "";
     json_object *report = assert_all_time_is_counted(
-        "--own-cgroup", format("{ echo $$ >pid; %s brood 1000 0.3; }", work_program()));
+        "--own-cgroup", format("{ echo $$ >pid; %s %s brood 1000 0.3; }", pin, work_program()));
     ck_assert_double_ge(json_number(report, "/observed") / json_number(report, "/samples"), 0.85);
     assert_samples(read_file("p.folded"), "^brief;_start;.*;main;brood;last", 200);
     ck_assert_str_eq(run_ok(cgroups_left, (int)g_ascii_strtoll(read_file("pid"), NULL, 10)), "");

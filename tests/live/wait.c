@@ -42,6 +42,12 @@ static pid_t start_waiting(const char *scene)
 #define assert_matches(text, pattern)                                                              \
     ck_assert_msg(g_regex_match_simple(pattern, text, 0, 0), "no %s in:\n%.6000s", pattern, text)
 
+static double state_ms(const char *saved, const char *state)
+{
+    const char *key = format("state_%s_ns=", state);
+    return g_ascii_strtod(strstr(saved, key) + strlen(key), NULL) / 1e6;
+}
+
 TEST_AS_EACH_USER(one_recording_diagnoses_the_service)
 {
     json_object *clocks =
@@ -50,8 +56,10 @@ TEST_AS_EACH_USER(one_recording_diagnoses_the_service)
     const double life_ms = json_number(clocks, "/life");
     static const char *const states[] = {"running", "runnable", "lock", "net", "idle"};
     for (size_t i = 0; i < G_N_ELEMENTS(states); i++) {
-        const char *key = format("state_%s_ns=", states[i]);
-        const double ms = g_ascii_strtod(strstr(saved, key) + strlen(key), NULL) / 1e6;
+        double ms = state_ms(saved, states[i]);
+        /* There, a worker's start can take more CPU time than the rule for idleness allows. */
+        if (is_emulated() && g_str_equal(states[i], "idle"))
+            ms += state_ms(saved, "cond");
         const double truth_ms = json_number(clocks, format("/%s", states[i]));
         ck_assert_msg(fabs(ms - truth_ms) <= 0.02 * life_ms, "%s is %.0f ms, not %.0f", states[i],
                       ms, truth_ms);

@@ -2,10 +2,15 @@
 
 #include <math.h>
 
+bool is_emulated(void)
+{
+    return g_getenv("ERRBAR_THROWAWAY_MACHINE");
+}
+
 void need_throwaway_machine(void)
 {
     need_root();
-    if (!g_getenv("ERRBAR_THROWAWAY_MACHINE"))
+    if (!is_emulated())
         skip("it reaches beyond its own processes, so it runs only under scripts/vm-test");
 }
 

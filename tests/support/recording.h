@@ -15,6 +15,9 @@
     }                                                                                              \
     static void name##_steps(void)
 
+/* Under scripts/vm-test, whose CPUs take turns on one clock: each seems to stall while another
+ * runs. */
+bool is_emulated(void);
 /* For what would touch other people's processes or the machine's settings. */
 void need_throwaway_machine(void);
 void need_namespaces(void);
