@@ -5,6 +5,7 @@
 enum { STRETCH = 1024, FEWEST_SAMPLES = 64, FEWEST_PROBES = 8, LAGS = 4, WAVES = 6 };
 /* Logarithms of odds. The limits let a program come into step, and leave it. */
 #define CONVINCING 3.0
+#define SUGGESTIVE 0.7
 #define LEAST_EVIDENCE (-6.0)
 #define MOST_EVIDENCE 20.0
 /* A variance from so few waves is itself unsure: Student's 95% point over Gauss's, squared. */
@@ -12,6 +13,8 @@ enum { STRETCH = 1024, FEWEST_SAMPLES = 64, FEWEST_PROBES = 8, LAGS = 4, WAVES =
 #define LEAST_FACTOR 2.0
 /* In a cycle of several periods only the short parts are exposed, and no probe confirms it. */
 #define UNCONFIRMED_FACTOR 4.0
+/* What a cycle costs whose turns vary so much that it keeps step for only a sample or two. */
+#define LOOSE_FACTOR 3.0
 
 /* Of a count of samples: as measured, and if they were independent. */
 struct variances {
@@ -23,6 +26,7 @@ struct node {
     unsigned probes, odd_probes; /* that parted here, and have not been judged */
     double evidence;
     double stuck_samples;
+    bool is_confirmed, is_loose;
     struct variances of_all_ways, as_way;
 };
 
@@ -163,10 +167,18 @@ static bool shows_cycle(const struct series *series)
     return false;
 }
 
+/* Whether neighbours are a little alike, and samples further apart no longer. */
+static bool likeness_fades(const struct series *series)
+{
+    const double near = series->variety - series->change[1];
+    return near > 1.5 / sqrt(series->count) && near < 0.3 * series->variety &&
+           fabs(series->variety - series->change[LAGS]) < near / 2;
+}
+
 /* The slowest waves in a series vary as much as its sum does. Faster ones, such as a steady drift
  * through the cycle, cancel out. */
 static void measure_ways(struct lockstep *lockstep, const struct series *series, GHashTable *ways,
-                         struct node *confirmed_fork)
+                         struct node *whole_fork)
 {
     for (unsigned i = 0; i < series->count; i++) {
         struct way *way = row_for(ways, series->ways[i], sizeof *way);
@@ -178,7 +190,7 @@ static void measure_ways(struct lockstep *lockstep, const struct series *series,
     void *stack = NULL;
     for (struct way *way = NULL; g_hash_table_iter_next(&rows, &stack, (void **)&way);) {
         struct node *node = row_for(lockstep->nodes, GPOINTER_TO_UINT(stack), sizeof *node);
-        struct variances *sums = confirmed_fork ? &confirmed_fork->of_all_ways : &node->as_way;
+        struct variances *sums = whole_fork ? &whole_fork->of_all_ways : &node->as_way;
         sums->binomial += way->samples * (1 - way->samples / series->count);
         for (int wave = 0; wave < WAVES; wave++)
             sums->measured += way->waves[wave] * way->waves[wave] / WAVES;
@@ -193,10 +205,14 @@ static void judge_fork(struct lockstep *lockstep, uint32_t stack, struct node *f
         return;
     fork->evidence += evidence_of(fork, &series);
     fork->evidence = CLAMP(fork->evidence, LEAST_EVIDENCE, MOST_EVIDENCE);
+    const bool is_confirmed = fork->evidence >= CONVINCING;
+    const bool is_loose = fork->evidence >= SUGGESTIVE && likeness_fades(&series);
+    fork->is_confirmed |= is_confirmed;
+    fork->is_loose |= is_loose;
     /* If a few probes find more variety than all the samples, those all say the same. */
     if (fork->odd_probes >= FEWEST_PROBES && fork->odd_probes > series.variety * series.count)
         fork->stuck_samples += series.count;
-    else if (fork->evidence >= CONVINCING)
+    else if (is_confirmed || is_loose)
         measure_ways(lockstep, &series, ways, fork);
     else if (shows_cycle(&series))
         measure_ways(lockstep, &series, ways, NULL);
@@ -239,7 +255,12 @@ static double factor_of(struct variances variances)
 
 static double factor_as_fork(const struct node *node)
 {
-    return node ? fmax(factor_of(node->of_all_ways), node->stuck_samples) : 1;
+    if (!node)
+        return 1;
+    const struct variances all = node->of_all_ways;
+    const bool drifts = all.measured < all.binomial / 2;
+    return fmax(fmax(node->is_confirmed ? factor_of(all) : 1, node->stuck_samples),
+                node->is_loose && !drifts ? LOOSE_FACTOR : 1);
 }
 
 static double factor_as_way(const struct node *node)

@@ -68,7 +68,7 @@ bool probe_see(struct sampler *sampler, struct channel *channel, struct event *e
 /* Enough to tell after 500 samples, and 1% of a long recording's. */
 static uint64_t allowance(uint64_t samples)
 {
-    return (uint64_t)(2.5 * sqrt((double)samples)) + samples / 128;
+    return (uint64_t)(3 * sqrt((double)samples)) + samples / 128;
 }
 
 static void turn(struct sampler *sampler, bool on)
