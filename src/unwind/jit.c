@@ -2,14 +2,14 @@
 #include "code.h"
 #include "walk.h"
 
-enum { SLOT_BITS = 14 };
+enum { SLOT_BITS = 14, WALKS_UNTIL_DOUBT = 1000 };
 
 /* Such code comes and goes, so this is a cache of fixed size that forgets on a collision. */
 struct jit_rules {
     struct jit_slot {
         const struct module *owner;
         uint64_t key;
-        uint64_t first_bytes;
+        uint64_t first_bytes, last_walk;
         struct rule rule;
     } slots[1 << SLOT_BITS];
 };
@@ -26,10 +26,13 @@ struct rule jit_rule(struct walk *walk)
     struct jit_slot *slot =
         &unwinder->jit_rules->slots[hash_mix(key ^ (uintptr_t)owner) >> (64 - SLOT_BITS)];
     bool cached = slot->key == key && slot->owner == owner;
-    if (cached && walk->caller)
+    /* New code must not inherit a rule. Code that is in use as a caller is not being replaced. */
+    const bool in_use = walk->caller && unwinder->walks - slot->last_walk < WALKS_UNTIL_DOUBT;
+    if (cached)
+        slot->last_walk = unwinder->walks;
+    if (cached && in_use)
         return slot->rule;
 
-    /* A leaf's rule changes from one instruction to the next, so new code must not inherit it. */
     struct code code;
     code_init_process(&code, walk->input);
     uint64_t bytes = code_word(&code, pc);
@@ -39,6 +42,6 @@ struct rule jit_rule(struct walk *walk)
         return rule_of_kind(RULE_NONE);
     struct rule rule = trace_to_exit(&code, pc, walk->caller);
     if (rule.kind != RULE_WOULD_BLOCK)
-        *slot = (struct jit_slot){owner, key, bytes, rule};
+        *slot = (struct jit_slot){owner, key, bytes, unwinder->walks, rule};
     return rule;
 }

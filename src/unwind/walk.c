@@ -309,6 +309,7 @@ struct unwind_result unwinder_walk(struct unwinder *unwinder, const struct unwin
                   .size = input->stack_size,
                   .word_size = arch->word_size},
     };
+    unwinder->walks++;
     reserve_frames(unwinder, input);
     walk_from_leaf(&walk);
     if (walk.wants_all_registers) {

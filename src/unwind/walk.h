@@ -36,6 +36,7 @@ struct unwinder {
     struct trail trails[1 << TRAIL_BITS];
     struct frame *frames;
     size_t capacity;
+    uint64_t walks;
     const struct module *jit; /* the JIT code that was last seen */
     uint64_t jit_links;       /* how many of its frames in a row were linked without needing it */
     struct jit_rules *jit_rules; /* made on first use, as is the next */
