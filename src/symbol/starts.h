@@ -4,12 +4,13 @@
 #include "ranges.h"
 #include "sections.h"
 
+#include <errbar/cfi_entry.h>
+
 struct function_starts {
     const unsigned char *ident;
     Elf_Data *frames;
     uint64_t frames_address;
-    struct cursor search_table; /* the linker's, in .eh_frame_hdr */
-    uint64_t search_base;
+    struct cfi_index index;
     struct ranges scanned; /* ours, where the linker made none */
     struct range last;
 };

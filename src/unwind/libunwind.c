@@ -17,33 +17,23 @@ struct libunwind {
     bool lacked_cfi; /* libunwind then guesses, and does not say so */
 };
 
-/* The start of an .eh_frame_hdr that has a search table. */
-struct search_header {
-    uint8_t version, pointer_encoding, count_encoding, table_encoding;
-    uint32_t eh_frame, count;
-};
-
 static int search_table(unw_addr_space_t space, unw_word_t address, unw_proc_info_t *info,
                         int need_rules, struct libunwind *self)
 {
     const struct code_region *region = self->walk->region;
     if (!region->table || address < region->start || address >= region->end)
         return -UNW_ENOINFO;
-    struct search_header header;
-    struct span span = region->table->eh_frame_hdr;
-    size_t size = sizeof header;
-    const uint8_t *bytes = table_bytes(region->table, span.start, &size);
-    if (span.start == span.end || size != sizeof header)
+    const struct cfi_index index = table_index(region->table);
+    if (!index.count)
         return -UNW_ENOINFO;
-    memcpy(&header, bytes, size);
-    if (header.table_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4))
-        return -UNW_ENOINFO;
-    uint64_t base = span.start + region->bias;
+    const uint64_t base = index.base + region->bias;
     unw_dyn_info_t table = {
         .start_ip = region->start,
         .end_ip = region->end,
         .format = UNW_INFO_FORMAT_REMOTE_TABLE,
-        .u.rti = {.segbase = base, .table_len = header.count, .table_data = base + sizeof header},
+        .u.rti = {.segbase = base,
+                  .table_len = index.count,
+                  .table_data = base + CFI_INDEX_HEADER_SIZE},
     };
     return UNW_OBJ(dwarf_search_unwind_table)(space, address, &table, info, need_rules, self);
 }

@@ -4,7 +4,7 @@
 
 #include <dwarf.h>
 
-enum { MOST_REGISTERS = 1024, MOST_REMEMBERED = 256, SEARCH_HEADER_SIZE = 12 };
+enum { MOST_REGISTERS = 1024, MOST_REMEMBERED = 256 };
 
 /* r: a register that gets a rule; n: another LEB128 number; b: a block; a digit: so many bytes. */
 static const char *const operands[DW_CFA_advance_loc] = {
@@ -60,25 +60,21 @@ static bool screen_program(const unsigned char *ident, struct cursor program, ui
 static bool screen_entry(Elf *elf, Elf_Data *data, bool is_eh_frame, Dwarf_Off *offset)
 {
     const unsigned char *ident = (const unsigned char *)elf_getident(elf, NULL);
-    Dwarf_CFI_Entry entry, common;
-    Dwarf_Off next = UINT64_MAX;
-    const int result = dwarf_next_cfi(ident, data, is_eh_frame, *offset, &next, &entry);
-    *offset = next > *offset ? next : UINT64_MAX;
-    if (result != 0 || dwarf_cfi_cie_p(&entry) || entry.fde.CIE_pointer >= data->d_size ||
-        dwarf_next_cfi(ident, data, is_eh_frame, entry.fde.CIE_pointer, &next, &common) != 0 ||
-        !dwarf_cfi_cie_p(&common))
+    struct cfi_function function;
+    if (!cfi_next_function(ident, data, is_eh_frame, offset, &function))
         return true;
-    const struct cursor start = {.next = common.cie.initial_instructions,
-                                 .end = common.cie.initial_instructions_end};
-    struct cursor body = {.next = entry.fde.start, .end = entry.fde.end};
+    const Dwarf_CIE *common = &function.common;
+    const struct cursor start = {.next = common->initial_instructions,
+                                 .end = common->initial_instructions_end};
+    struct cursor body = function.body;
     if (start.end < start.next || body.end < body.next)
         return false;
-    const uint8_t encoding = cfi_address_encoding(ident, &common.cie);
-    cfi_read_encoded(ident, &body, encoding); /* the code's address */
-    cfi_read_encoded(ident, &body, encoding); /* and size */
-    cursor_take(&body, *common.cie.augmentation == 'z' ? cursor_uleb(&body)
-                                                       : common.cie.fde_augmentation_data_size);
-    return screen_program(ident, start, encoding) && screen_program(ident, body, encoding);
+    cfi_read_encoded(ident, &body, function.encoding); /* the code's address */
+    cfi_read_encoded(ident, &body, function.encoding); /* and size */
+    cursor_take(&body, *common->augmentation == 'z' ? cursor_uleb(&body)
+                                                    : common->fde_augmentation_data_size);
+    return screen_program(ident, start, function.encoding) &&
+           screen_program(ident, body, function.encoding);
 }
 
 bool screen_section(Elf *elf, Elf_Scn *section, bool is_eh_frame)
@@ -90,47 +86,11 @@ bool screen_section(Elf *elf, Elf_Scn *section, bool is_eh_frame)
     return true;
 }
 
-/* Pairs of 32-bit distances from .eh_frame_hdr: to a function, and to its entry. */
-static struct cursor search_table(const struct unwind_table *table)
-{
-    static const uint8_t usual[] = {1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
-                                    DW_EH_PE_datarel | DW_EH_PE_sdata4};
-    size_t size = table->eh_frame_hdr.end - table->eh_frame_hdr.start;
-    const uint8_t *bytes = table_bytes(table, table->eh_frame_hdr.start, &size);
-    if (size < SEARCH_HEADER_SIZE || memcmp(bytes, usual, sizeof usual) != 0)
-        return cursor_over("", 0);
-    struct cursor rest = cursor_over(bytes + 8, size - 8);
-    const uint64_t table_size = cursor_u32(&rest) * UINT64_C(8);
-    return cursor_over(rest.next, table_size <= cursor_left(&rest) ? table_size : 0);
-}
-
-bool screen_can_search(const struct unwind_table *table)
-{
-    const struct cursor pairs = search_table(table);
-    return cursor_left(&pairs);
-}
-
-static uint64_t searched_word(const struct unwind_table *table, struct cursor pairs, size_t index)
-{
-    cursor_take(&pairs, 4 * index);
-    return table->eh_frame_hdr.start + (uint64_t)(int32_t)cursor_u32(&pairs);
-}
-
 bool screen_address(const struct unwind_table *table, uint64_t address)
 {
-    const struct cursor pairs = search_table(table);
-    size_t low = 0, high = cursor_left(&pairs) / 8;
-    while (low < high) {
-        const size_t middle = low + (high - low) / 2;
-        if (searched_word(table, pairs, 2 * middle) <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    if (!low)
-        return true;
-    const uint64_t entry = searched_word(table, pairs, 2 * low - 1);
-    for (guint i = 0; i < table->segments->len; i++) {
+    const struct cfi_index index = table_index(table);
+    const uint64_t entry = cfi_index_find(&index, address);
+    for (guint i = 0; entry && i < table->segments->len; i++) {
         const struct segment *segment = &g_array_index(table->segments, struct segment, i);
         Elf_Data data = {(void *)segment->bytes, .d_size = segment->span.end - segment->span.start};
         if (span_holds(segment->span, entry))

@@ -6,7 +6,5 @@
 
 /* Every entry of a section, which may be NULL. */
 bool screen_section(Elf *elf, Elf_Scn *section, bool is_eh_frame);
-/* Whether .eh_frame_hdr has a search table, so that entries can be screened as they are needed. */
-bool screen_can_search(const struct unwind_table *table);
 /* The entry that the search table gives for an address. True if there is none. */
 bool screen_address(const struct unwind_table *table, uint64_t address);

@@ -109,8 +109,16 @@ void table_open(struct unwind_table *table)
     table->entry = header.e_entry;
     read_segments(table);
     read_sections(table);
-    if (screen_can_search(table) || screen_section(table->elf, table->eh_frame_section, true))
+    if (table_index(table).count || screen_section(table->elf, table->eh_frame_section, true))
         table->eh_frame = indexed(dwarf_getcfi_elf(table->elf));
+}
+
+struct cfi_index table_index(const struct unwind_table *table)
+{
+    size_t size = table->eh_frame_hdr.end - table->eh_frame_hdr.start;
+    const uint8_t *bytes = table_bytes(table, table->eh_frame_hdr.start, &size);
+    return bytes ? cfi_index_read(cursor_over(bytes, size), table->eh_frame_hdr.start)
+                 : (struct cfi_index){0};
 }
 
 const uint8_t *table_bytes(const struct unwind_table *table, uint64_t address, size_t *size)

@@ -3,6 +3,7 @@
 
 #include "rule.h"
 
+#include <errbar/cfi_entry.h>
 #include <errbar/unwind.h>
 
 #include <elfutils/libdw.h>
@@ -45,6 +46,8 @@ void table_open(struct unwind_table *table);
 
 /* The file's bytes at an address, or NULL. `size` is lowered to what there is. */
 const uint8_t *table_bytes(const struct unwind_table *table, uint64_t address, size_t *size);
+/* With one, entries are screened as they are needed rather than all at once. */
+struct cfi_index table_index(const struct unwind_table *table);
 bool table_in_plt(const struct unwind_table *table, uint64_t address);
 
 /* The CFI for an address. */
