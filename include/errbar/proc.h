@@ -68,6 +68,8 @@ char *proc_cgroup_folder(pid_t pid, const char *controller);
 char *proc_parse_cgroup_folder(const char *mounts, const char *cgroups, const char *controller);
 /* Where that hierarchy is mounted. */
 char *proc_cgroup_mount(const char *controller);
+/* The folders of a cgroup and of all below it. */
+GPtrArray *proc_cgroup_tree(const char *top);
 /* An array of pid_t, without the cgroups below it. */
 GArray *proc_cgroup_processes(const char *folder);
 /* The set of the ids of the threads in a cgroup or below it, or NULL if they cannot be read. */

@@ -88,6 +88,21 @@ GArray *proc_cgroup_processes(const char *folder)
     return parse_ids(text);
 }
 
+GPtrArray *proc_cgroup_tree(const char *top)
+{
+    GPtrArray *folders = g_ptr_array_new_with_free_func(g_free);
+    g_ptr_array_add(folders, g_strdup(top));
+    for (guint i = 0; i < folders->len; i++) {
+        g_autoptr(GDir) entries = g_dir_open(folders->pdata[i], 0, NULL);
+        for (const char *name = NULL; entries && (name = g_dir_read_name(entries));) {
+            g_autofree char *path = g_build_filename(folders->pdata[i], name, NULL);
+            if (g_file_test(path, G_FILE_TEST_IS_DIR))
+                g_ptr_array_add(folders, g_steal_pointer(&path));
+        }
+    }
+    return folders;
+}
+
 static bool add_threads(GHashTable *threads, const char *folder)
 {
     g_autofree char *text = proc_read("%s/cgroup.threads", folder);
@@ -96,17 +111,15 @@ static bool add_threads(GHashTable *threads, const char *folder)
     g_autoptr(GArray) tids = parse_ids(text);
     for (guint i = 0; i < tids->len; i++)
         g_hash_table_add(threads, GINT_TO_POINTER(g_array_index(tids, pid_t, i)));
-    g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
-    for (const char *name = NULL; entries && (name = g_dir_read_name(entries));) {
-        g_autofree char *path = g_build_filename(folder, name, NULL);
-        if (g_file_test(path, G_FILE_TEST_IS_DIR) && !add_threads(threads, path))
-            return false;
-    }
     return true;
 }
 
 GHashTable *proc_cgroup_threads(const char *folder)
 {
     g_autoptr(GHashTable) threads = g_hash_table_new(NULL, NULL);
-    return add_threads(threads, folder) ? g_steal_pointer(&threads) : NULL;
+    g_autoptr(GPtrArray) folders = proc_cgroup_tree(folder);
+    for (guint i = 0; i < folders->len; i++)
+        if (!add_threads(threads, folders->pdata[i]))
+            return NULL;
+    return g_steal_pointer(&threads);
 }

@@ -108,14 +108,12 @@ void timelines_discover(struct timelines *timelines, pid_t pid)
 
 void timelines_discover_cgroup(struct timelines *timelines, const char *folder)
 {
-    g_autoptr(GArray) pids = folder ? proc_cgroup_processes(folder) : proc_processes();
-    for (guint i = 0; i < pids->len; i++)
-        timelines_discover(timelines, g_array_index(pids, pid_t, i));
-    g_autoptr(GDir) entries = folder ? g_dir_open(folder, 0, NULL) : NULL;
-    for (const char *name = NULL; entries && (name = g_dir_read_name(entries));) {
-        g_autofree char *path = g_build_filename(folder, name, NULL);
-        if (g_file_test(path, G_FILE_TEST_IS_DIR))
-            timelines_discover_cgroup(timelines, path);
+    g_autoptr(GPtrArray) folders = folder ? proc_cgroup_tree(folder) : NULL;
+    for (guint at = 0; at < (folders ? folders->len : 1); at++) {
+        g_autoptr(GArray) pids =
+            folders ? proc_cgroup_processes(folders->pdata[at]) : proc_processes();
+        for (guint i = 0; i < pids->len; i++)
+            timelines_discover(timelines, g_array_index(pids, pid_t, i));
     }
 }
 
