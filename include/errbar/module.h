@@ -1,9 +1,9 @@
 /* Bodies of code, each opened once by identity and shared by all the processes that map it.
  *
- * A module is reference-counted, and any thread may read its fields, which never change. libelf
- * handles are not thread-safe, so it has one for the thread that unwinds and one for the thread
- * that names. Files are mapped and hold no descriptor. A mapped file that shrinks reads as zeros
- * instead of raising SIGBUS. */
+ * A module is reference-counted, and any thread may read its fields, which only module_close
+ * changes. libelf handles are not thread-safe, so it has one for the thread that unwinds and one
+ * for the thread that names. Files are mapped and hold no descriptor. A mapped file that shrinks
+ * reads as zeros instead of raising SIGBUS. */
 #pragma once
 
 #include <errbar/proc.h>
@@ -35,6 +35,8 @@ struct module {
 
 struct module *module_ref(struct module *module);
 void module_unref(struct module *module);
+/* Unmaps the file and drops both handles. No other thread may be using the module. */
+void module_close(struct module *module);
 
 /* False once the file was truncated or rewritten in place: what was read from it since the last
  * true answer may be wrong. */

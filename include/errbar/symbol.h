@@ -45,6 +45,10 @@ uint32_t symbolizer_locate(struct symbolizer *symbolizer, const struct frame *fr
  * retries JIT code, whose names may come late, and does any downloads. */
 void symbolizer_resolve(struct symbolizer *symbolizer, bool final);
 
+/* Says that no more frames will come from a module, and that no other thread uses it. Where very
+ * many files are open, it is then closed. */
+void symbolizer_retire(struct symbolizer *symbolizer, struct module *module);
+
 /* Names the nameless locations of a saved profile, from files with the same build id. */
 void symbolize_saved_profile(struct profile *profile, const struct symbol_options *options,
                              struct notes *notes);

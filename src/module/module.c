@@ -93,13 +93,19 @@ struct module *module_ref(struct module *module)
     return module;
 }
 
+void module_close(struct module *module)
+{
+    g_clear_pointer(&module->unwind_elf, elf_end);
+    g_clear_pointer(&module->names_elf, elf_end);
+    private_of(module)->image = NULL;
+}
+
 void module_unref(struct module *module)
 {
     struct module_private *private = private_of(module);
     if (!module || !g_atomic_ref_count_dec(&private->references))
         return;
-    elf_end(module->unwind_elf);
-    elf_end(module->names_elf);
+    module_close(module);
     module_unref(module->forked_from);
     root_unref(private->root);
     if (private->jitdump >= 0)

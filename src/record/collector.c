@@ -291,6 +291,8 @@ uint64_t collector_add(struct collector *collector, const struct batch *batch)
         heap_free(collector->heap, batch->freed.rows[i]);
     if (batch->ends_window)
         end_run(collector, &batch->window);
+    for (uint32_t i = 0; i < batch->retired.count; i++)
+        symbolizer_retire(collector->symbolizer, batch->retired.rows[i]);
     return observed;
 }
 

@@ -50,7 +50,7 @@ struct perf_event_attr dummy_attr(void);
 /* For a second event on the same tasks, which must not report them and their mappings again. */
 void drop_side_records(struct perf_event_attr *attr);
 
-/* Opens `attr` on every CPU, or on none: then it returns the errno value. */
+/* Opens `attr` on every CPU, and the switches' events if wanted. Returns 0 or an errno value. */
 int sampler_open_everywhere(struct sampler *sampler, struct perf_event_attr attr, pid_t pid,
                             unsigned long flags);
 

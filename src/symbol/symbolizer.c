@@ -336,3 +336,19 @@ void symbolizer_resolve(struct symbolizer *symbolizer, bool final)
     }
     resolve_pending(symbolizer);
 }
+
+void symbolizer_retire(struct symbolizer *symbolizer, struct module *module)
+{
+    /* Each takes two or more of the 65,530 mappings that a process may have. */
+    enum { MOST_KEPT_OPEN = 4096 };
+    struct known_module *known = g_hash_table_lookup(symbolizer->modules, module);
+    if (!known || module->kind != MODULE_FILE ||
+        g_hash_table_size(symbolizer->modules) <= MOST_KEPT_OPEN)
+        return;
+    resolve_pending(symbolizer);
+    naming_forget(&symbolizer->naming);
+    g_clear_pointer(&known->file, file_names_destroy);
+    known->unusable = true;
+    /* The module itself stays, so that no other takes the address that its sites are known by. */
+    module_close(module);
+}

@@ -183,3 +183,23 @@ TEST(the_running_kernel_names_its_scheduler)
     ck_assert_int_eq(bench->profile->functions.rows[0].kind, CODE_KERNEL);
     module_unref(kernel);
 }
+
+TEST(thousands_of_files_that_are_no_longer_in_use_are_closed)
+{
+    build_shop("g++ -O1");
+    struct bench *bench = bench_start(&(struct symbol_options){.no_dwarf = true});
+    const uint64_t address = probe(bench_open("shop"), 1);
+    const char *expected = describe(bench, bench_open("shop"), address);
+    const char *path = format("%s/shop", scratch());
+    uint32_t location = NO_ID;
+    for (int i = 0; i < 5000; i++) {
+        struct module *module = module_open(path);
+        location = symbolizer_locate(bench->symbolizer, &(struct frame){module, address}, 0);
+        if (i > 4500)
+            symbolizer_retire(bench->symbolizer, module);
+        module_unref(module);
+    }
+    ck_assert_str_eq(location_text(bench->profile, location), expected);
+    ck_assert_int_le(g_ascii_strtoll(run_ok("grep -c /shop /proc/%d/maps", getpid()), NULL, 10),
+                     2 * 4510);
+}
