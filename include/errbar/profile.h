@@ -102,6 +102,9 @@ struct tally {
     uint64_t hits;   /* samples */
     uint64_t weight; /* nanoseconds, events or bytes; equals hits where there is no period */
     double variance; /* of the weight: hits * period^2 at a fixed period */
+    /* Of work in step with the timer: how that splits varies as it would with so many more hits'
+     * variance, though its total does not. */
+    uint64_t excess;
 };
 
 static inline void tally_add(struct tally *sum, const struct tally *more)
@@ -109,16 +112,18 @@ static inline void tally_add(struct tally *sum, const struct tally *more)
     sum->hits += more->hits;
     sum->weight += more->weight;
     sum->variance += more->variance;
+    sum->excess += more->excess;
 }
 
 static inline bool tally_equals(const struct tally *a, const struct tally *b)
 {
-    return a->hits == b->hits && a->weight == b->weight && a->variance == b->variance;
+    return a->hits == b->hits && a->weight == b->weight && a->variance == b->variance &&
+           a->excess == b->excess;
 }
 
 static inline struct tally tally_at_period(uint64_t hits, uint64_t period)
 {
-    return (struct tally){hits, hits * period, (double)hits * (double)period * (double)period};
+    return (struct tally){hits, hits * period, (double)hits * (double)period * (double)period, 0};
 }
 
 struct sample_key {
@@ -155,7 +160,7 @@ struct profile_run {
     int64_t kernel_sampled; /* 1 if ticks in the kernel were sampled, 0 if they were dropped */
     int64_t lost;           /* samples that did not fit in a ring */
     int64_t throttled;      /* samples that the kernel's rate limit held back */
-    int64_t in_step; /* samples of work in step with the timer, whose variance allows for that */
+    int64_t in_step; /* samples of work in step with the timer, whose tallies allow for that */
     int64_t tasks;   /* threads seen, over all processes */
     int64_t truncated[TRUNCATION_COUNT];
     int64_t left_out; /* the weight that narrowing dropped before the profile was saved */

@@ -70,3 +70,5 @@ typedef void event_reader(void *context, const struct event *event);
 /* Hands over, in time order, every event that happened before the call. Returns that time. */
 uint64_t sampler_drain(struct sampler *sampler, event_reader *reader, void *context);
 struct sampler_totals sampler_totals(struct sampler *sampler);
+/* The same, for the thread that drains, where one profile ends and another may begin. */
+struct sampler_totals sampler_end_window(struct sampler *sampler);

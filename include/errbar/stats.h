@@ -20,6 +20,9 @@ struct estimate {
     double lo, hi; /* the 95% interval, inside 0..1 */
 };
 
+/* What lockstep adds to the variance of the weight of `part`, which `whole` includes. */
+double excess_variance(const struct tally *part, const struct tally *whole);
+
 /* The share of `part` in `whole`, which includes it. An empty whole gives 0, in 0..1. */
 struct estimate estimate_share(const struct tally *part, const struct tally *whole);
 

@@ -131,7 +131,7 @@ static void add_block(struct heap *heap, const struct held_block *held)
     const struct block_estimate estimate =
         estimate_block(held->block.size, (uint64_t)profile->runs.rows[heap->run].period);
     struct profile_sample sample = {
-        .key = held->key, .tally = {1, (uint64_t)round(estimate.bytes), estimate.variance}};
+        .key = held->key, .tally = {1, (uint64_t)round(estimate.bytes), estimate.variance, 0}};
     sample.key.stack = stack_with_leaf(heap, held->key.stack, held->block.entry);
     sample.key.slice = profile_slice_at(profile, heap->run, held->elapsed_ns);
     sample.calls = whole_calls(heap, sample.key.stack, estimate.calls);

@@ -88,6 +88,21 @@ static void show_download(const char *what, uint64_t bytes, uint64_t total)
                   (double)bytes / 1e6, (double)total / 1e6);
 }
 
+/* The number of independent samples that would tell as much as the last run's observed ones. */
+static uint64_t worth_of(uint64_t observed, const struct profile *profile)
+{
+    const uint32_t run = profile->runs.count - 1;
+    if (profile->runs.rows[run].in_step <= 0)
+        return observed;
+    struct tally all = {0};
+    for (uint32_t i = 0; i < profile->samples.count; i++)
+        if (profile->samples.rows[i].key.run == run)
+            tally_add(&all, &profile->samples.rows[i].tally);
+    const double even = (double)all.weight * (double)all.weight / (double)all.hits;
+    return (uint64_t)((double)observed /
+                      (all.variance / even + (double)all.excess / (double)all.hits));
+}
+
 static void warn_if_imprecise(uint64_t observed, double se)
 {
     if (se == 0 || precision_reached(observed, se))
@@ -120,7 +135,8 @@ static void record_run(const struct request *request, struct session *session,
             show_progress(&progress);
     }
     progress_clear();
-    warn_if_imprecise(recorder_progress(session->recorder).observed, request->until_se);
+    warn_if_imprecise(worth_of(recorder_progress(session->recorder).observed, profile),
+                      request->until_se);
 }
 
 /* `allocations` is the second profile of -m cpu,alloc, or NULL. */

@@ -155,8 +155,8 @@ static void describe_lockstep(GArray *remarks, const struct tree *tree, int64_t 
     if (count > 0)
         remark(remarks, REMARK_GAP, many ? NOTE_WARNING : NOTE_INFO,
                "%s samples are of work that repeats in step with the timer. They tell less than "
-               "their number, so the bounds are wider, which folded counts cannot show. A -F five "
-               "times as high gets out of step.",
+               "their number, so the bounds are wider, which folded counts cannot show. Record at "
+               "five times the rate for tighter ones.",
                spell_count((uint64_t)count).text);
 }
 

@@ -71,7 +71,8 @@ function estimateShare(part, whole) {
   const share = part.weight / total;
   const rest = Math.max(total - part.weight, 0) / total;
   const restVariance = Math.max(whole.variance - part.variance, 0);
-  const variance = (rest * rest * part.variance + share * share * restVariance) / (total * total);
+  const excess = part.excess && (part.variance / part.hits) * part.excess * (1 - part.excess / whole.excess);
+  const variance = (rest * rest * part.variance + share * share * restVariance + excess) / (total * total);
   let trials = (total * total) / whole.variance;
   if (variance > 0 && share * rest > 0) trials = Math.min(trials, (share * rest) / variance);
   if (trials === Infinity) return { share, lo: share, hi: share };

@@ -37,7 +37,7 @@ class Frame {
     /** @type {Map<number, Frame>} */
     const byKey = new Map();
     eachMember((node, source) => {
-      if (!table[4 * source + 1]) return;
+      if (!table[TALLY_SIZE * source + 1]) return;
       // At the top of the whole graph, a function is one frame however it was called.
       const key = this.function === NO_FUNCTION ? 2 * functionOf(model.key[node]) : model.key[node];
       let child = byKey.get(key);

@@ -25,7 +25,7 @@
  * @property {{key: string, size: string}} nodes in depth-first order, under a root of all
  * @property {Record<SampleColumn, string> & {variance: (?number)[]}} samples
  *
- * @typedef {"node"|"task"|"slice"|"state"|"freed"|"hits"|"weight"|"calls"} SampleColumn
+ * @typedef {"node"|"task"|"slice"|"state"|"freed"|"hits"|"weight"|"calls"|"excess"} SampleColumn
  *
  * @typedef {object} Filter
  * @property {?Set<number>} tasks
@@ -56,47 +56,53 @@ function readColumn(kind, base64) {
   return /** @type {InstanceType<Kind>} */ (numbers.subarray(0, count));
 }
 
+const TALLY_SIZE = 5;
+
 class Tally {
-  constructor(hits = 0, weight = 0, variance = 0, calls = 0) {
+  constructor(hits = 0, weight = 0, variance = 0, calls = 0, excess = 0) {
     this.hits = hits;
     this.weight = weight;
     this.variance = variance;
     this.calls = calls;
+    this.excess = excess;
   }
 
   /** @param {Float64Array} table @param {number} row */
   add(table, row) {
-    this.hits += table[4 * row];
-    this.weight += table[4 * row + 1];
-    this.variance += table[4 * row + 2];
-    this.calls += table[4 * row + 3];
+    this.hits += table[TALLY_SIZE * row];
+    this.weight += table[TALLY_SIZE * row + 1];
+    this.variance += table[TALLY_SIZE * row + 2];
+    this.calls += table[TALLY_SIZE * row + 3];
+    this.excess += table[TALLY_SIZE * row + 4];
     return this;
   }
 }
 
 /** Millions of tallies are rows of one array. */
-const tallyTable = (/** @type {number} */ rows) => new Float64Array(4 * rows);
+const tallyTable = (/** @type {number} */ rows) => new Float64Array(TALLY_SIZE * rows);
 const tallyAt = (/** @type {Float64Array} */ table, /** @type {number} */ row) => new Tally().add(table, row);
 
 /** @param {Float64Array} into @param {number} to @param {Float64Array} table @param {number} from */
 function addRow(into, to, table, from) {
-  into[4 * to] += table[4 * from];
-  into[4 * to + 1] += table[4 * from + 1];
-  into[4 * to + 2] += table[4 * from + 2];
-  into[4 * to + 3] += table[4 * from + 3];
+  into[TALLY_SIZE * to] += table[TALLY_SIZE * from];
+  into[TALLY_SIZE * to + 1] += table[TALLY_SIZE * from + 1];
+  into[TALLY_SIZE * to + 2] += table[TALLY_SIZE * from + 2];
+  into[TALLY_SIZE * to + 3] += table[TALLY_SIZE * from + 3];
+  into[TALLY_SIZE * to + 4] += table[TALLY_SIZE * from + 4];
 }
 
 /** @param {ProfileData["samples"]} samples */
 function readTallies(samples) {
-  const [hits, weight, calls] = [samples.hits, samples.weight, samples.calls].map((text) =>
+  const [hits, weight, calls, excess] = [samples.hits, samples.weight, samples.calls, samples.excess].map((text) =>
     readColumn(Float64Array, text),
   );
   const table = tallyTable(hits.length);
   samples.variance.forEach((variance, i) => {
-    table[4 * i] = hits[i];
-    table[4 * i + 1] = weight[i];
-    table[4 * i + 2] = variance === null ? (weight[i] * weight[i]) / hits[i] : variance;
-    table[4 * i + 3] = calls[i];
+    table[TALLY_SIZE * i] = hits[i];
+    table[TALLY_SIZE * i + 1] = weight[i];
+    table[TALLY_SIZE * i + 2] = variance === null ? (weight[i] * weight[i]) / hits[i] : variance;
+    table[TALLY_SIZE * i + 3] = calls[i];
+    table[TALLY_SIZE * i + 4] = excess[i];
   });
   return table;
 }
@@ -196,7 +202,7 @@ class Model {
     const values = this.labels[column];
     const weights = new Float64Array(values.reduce((most, value) => Math.max(most, value + 1), 0));
     for (let i = 0; i < values.length; i++)
-      if (this.inTimeline[i] && wanted(i)) weights[values[i]] += this.samples[4 * i + 1];
+      if (this.inTimeline[i] && wanted(i)) weights[values[i]] += this.samples[TALLY_SIZE * i + 1];
     return weights;
   }
 }

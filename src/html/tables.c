@@ -116,8 +116,8 @@ static json_object *variance_json(const struct tally *tally)
 static json_object *samples_json(const struct tree *tree, const uint32_t *place,
                                  const uint32_t *task_place, int64_t slice_ns)
 {
-    static const char *const names[] = {"node",  "task", "slice",  "state",
-                                        "freed", "hits", "weight", "calls"};
+    static const char *const names[] = {"node", "task",   "slice", "state", "freed",
+                                        "hits", "weight", "calls", "excess"};
     GString *numbers[G_N_ELEMENTS(names)];
     json_object *variances = json_object_new_array();
     for (size_t column = 0; column < G_N_ELEMENTS(names); column++)
@@ -135,6 +135,7 @@ static json_object *samples_json(const struct tree *tree, const uint32_t *place,
             sample->tally.hits,
             sample->tally.weight,
             sample->calls,
+            sample->tally.excess,
         };
         for (size_t column = 0; column < G_N_ELEMENTS(names); column++)
             append_number(numbers[column], values[column]);

@@ -2,8 +2,9 @@
 
 #include <inttypes.h>
 
-const char *const label_keys[LABEL_COUNT] = {"process", "thread", "pid",  "tid",   "run",
-                                             "slice",   "state",  "mark", "freed", "variance"};
+const char *const label_keys[LABEL_COUNT] = {"process", "thread",   "pid",   "tid",
+                                             "run",     "slice",    "state", "mark",
+                                             "freed",   "variance", "excess"};
 const char *const mark_labels[MARK_COUNT] = {"", "truncated", "unsampled"};
 const char *const system_name_endings[CODE_KIND_COUNT] = {"", "_[k]", "_[j]"};
 

@@ -19,6 +19,7 @@ enum label {
     LABEL_MARK,
     LABEL_FREED,
     LABEL_VARIANCE,
+    LABEL_EXCESS,
     LABEL_COUNT
 };
 extern const char *const label_keys[LABEL_COUNT];

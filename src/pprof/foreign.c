@@ -110,7 +110,7 @@ static void add_row(struct reader *reader, struct sample_key key, uint64_t hits,
         return;
     reader->uncounted |= hits == UNCOUNTED;
     hits = hits == UNCOUNTED ? 1 : CLAMP(hits, 1, weight);
-    const struct tally tally = {hits, weight, (double)weight * (double)weight / (double)hits};
+    const struct tally tally = {hits, weight, (double)weight * (double)weight / (double)hits, 0};
     reader_add_sample(reader, &(struct profile_sample){key, tally, calls});
 }
 

@@ -120,6 +120,7 @@ static void read_sample(struct reader *reader, const Pb__Sample *sample, void *k
         .key = read_key(reader, sample, &labels),
         .tally.hits = (uint64_t)sample->values[VALUE_HITS],
         .tally.weight = (uint64_t)sample->values[VALUE_WEIGHT],
+        .tally.excess = (uint64_t)MAX(labels.number[LABEL_EXCESS], 0),
         .calls = reader->profile->mode == MODE_ALLOC ? (uint64_t)sample->values[VALUE_CALLS] : 0,
     };
     row.tally.variance = even_variance(row.tally.hits, row.tally.weight);

@@ -251,6 +251,7 @@ static size_t gather_labels(struct writer *writer, const struct profile_sample *
     labels[LABEL_RUN].number = key->run;
     labels[LABEL_SLICE].number = key->slice;
     labels[LABEL_FREED].number = key->freed;
+    labels[LABEL_EXCESS].number = (int64_t)MIN(sample->tally.excess, INT64_MAX);
     if (key->mark != MARK_WHOLE)
         labels[LABEL_MARK].text = string_id(writer, mark_labels[key->mark]);
     if (key->state != STATE_RUNNING)

@@ -129,9 +129,10 @@ GPtrArray *encode_bodies(const struct tree *tree)
             const struct tally *tally = &sample.tally;
             sample.key.stack = copy_stack(&piece, sample.key.stack, pending);
             sample.key.task = profile_task(piece.profile, &merged->tasks.rows[sample.key.task]);
-            /* Any other variance would be written as a text label. */
+            /* Any other variance, and any excess, would be written as a label. */
             sample.tally.variance =
                 tally_at_period(tally->hits, tally->weight / MAX(tally->hits, 1)).variance;
+            sample.tally.excess = 0;
             profile_add_sample(piece.profile, &sample);
             piece.bytes += ROW_BYTES;
         }

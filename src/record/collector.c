@@ -150,7 +150,7 @@ static void add_sample(struct collector *collector, const struct walked_sample *
         return;
     }
     if (sample->is_probed)
-        lockstep_add_sample(collector->lockstep, stack);
+        lockstep_add_sample(collector->lockstep, stack, sample->task.tid);
     const struct sample_key key = {.stack = stack,
                                    .task = intern_task(collector, recent, &sample->task),
                                    .run = collector->run,
@@ -236,16 +236,18 @@ static void add_unsampled(struct collector *collector, const struct window *wind
 /* Returns the number of samples that tell less than independent ones would. */
 static int64_t allow_for_lockstep(struct collector *collector)
 {
-    g_autofree double *factors = lockstep_factors(collector->lockstep);
+    g_autofree struct lockstep_factors *factors = lockstep_factors(collector->lockstep);
+    if (!factors && current_run(collector)->in_step == UNKNOWN)
+        return UNKNOWN; /* and no earlier window's widening is to be undone */
     uint64_t in_step = 0;
-    for (uint32_t i = 0; factors && i < collector->profile->samples.count; i++) {
+    for (uint32_t i = 0; i < collector->profile->samples.count; i++) {
         struct profile_sample *sample = &collector->profile->samples.rows[i];
         if (sample->key.run != collector->run || sample->key.stack == NO_ID)
             continue;
-        const double factor = factors[sample->key.stack];
-        sample->tally.variance =
-            factor * tally_at_period(sample->tally.hits, collector->period).variance;
-        in_step += factor > 1 ? sample->tally.hits : 0;
+        const struct lockstep_factors own =
+            factors ? factors[sample->key.stack] : (struct lockstep_factors){1, 1};
+        lockstep_widen(&sample->tally, collector->period, own);
+        in_step += own.split > 1 || own.any > 1 ? sample->tally.hits : 0;
     }
     return in_step ? (int64_t)in_step : UNKNOWN;
 }

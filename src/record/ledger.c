@@ -301,7 +301,13 @@ static bool lost_a_named_process(const struct ledger *ledger)
 
 static struct cpu_time charge_processes(struct ledger *ledger, int64_t timed_ns)
 {
-    const bool is_whole = read_cgroup(ledger, &ledger->tree);
+    /* The cgroup's account is exact, unless a child has left it. */
+    struct cpu_time inside = {0};
+    const int64_t waited_for = ledger->tree.user_ns + ledger->tree.system_ns;
+    const bool is_whole = read_cgroup(ledger, &inside) &&
+                          inside.user_ns + inside.system_ns >= waited_for - waited_for / 32;
+    if (is_whole)
+        ledger->tree = inside;
     const struct cpu_time tree = {MAX(ledger->tree.user_ns, 0), MAX(ledger->tree.system_ns, 0)};
     const int64_t total = MAX(ledger->tree.user_ns + ledger->tree.system_ns,
                               !is_whole && lost_a_named_process(ledger) ? timed_ns : 0);

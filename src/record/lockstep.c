@@ -4,36 +4,38 @@
 
 enum { STRETCH = 1024, FEWEST_SAMPLES = 64, FEWEST_PROBES = 8, LAGS = 4, WAVES = 6 };
 /* Logarithms of odds. The limits let a program come into step, and leave it. */
-#define CONVINCING 3.0
+#define CONVINCING 5.0
+#define LIKELY 2.5
 #define SUGGESTIVE 0.7
 #define LEAST_EVIDENCE (-6.0)
 #define MOST_EVIDENCE 20.0
 /* A variance from so few waves is itself unsure: Student's 95% point over Gauss's, squared. */
 #define MARGIN 1.56
 #define LEAST_FACTOR 2.0
-/* In a cycle of several periods only the short parts are exposed, and no probe confirms it. */
-#define UNCONFIRMED_FACTOR 4.0
-/* What a cycle costs whose turns vary so much that it keeps step for only a sample or two. */
-#define LOOSE_FACTOR 3.0
+/* Keeps any one probe from deciding. */
+#define LEAST_CHANCE 0.2
+/* For a cycle whose turns vary so much that it keeps step for only a few samples, and for the short
+ * parts of one that takes several periods. Neither can be confirmed well enough to be measured. */
+enum { LOOSE_FACTOR = 3, LONG_CYCLE_FACTOR = 4 };
 
 /* Of a count of samples: as measured, and if they were independent. */
 struct variances {
     double measured, binomial;
 };
 
-/* A stack is a fork if its samples part ways there, and a way of the fork that called it. */
+/* A stack is a branch if its samples part ways there, and a way of the branch that called it. */
 struct node {
     unsigned probes, odd_probes; /* that parted here, and have not been judged */
     double evidence;
-    double stuck_samples;
-    bool is_confirmed, is_loose;
-    struct variances of_all_ways, as_way;
+    unsigned stuck_samples;
+    bool is_loose;
+    struct variances confirmed, as_way;
 };
 
-/* The ways that a stretch's samples took from one fork. */
+/* The ways that a stretch's samples took from one branch. */
 struct series {
     uint32_t ways[STRETCH];
-    unsigned count;
+    unsigned count, thread_changes;
     /* How often two samples differ: any two, and those so many apart. */
     double variety, change[LAGS + 1];
 };
@@ -46,6 +48,7 @@ struct lockstep {
     const struct profile *profile;
     GHashTable *nodes; /* by stack */
     uint32_t stretch[STRETCH];
+    pid_t tids[STRETCH];
     unsigned length;
     uint32_t probe;
     bool has_probe;
@@ -94,16 +97,16 @@ static uint32_t shared_callers(const struct profile *profile, uint32_t a, uint32
     return a;
 }
 
-/* The stack just past `fork` on the way to `stack`, or NO_ID if it does not go that way. */
-static uint32_t way_from(const struct profile *profile, uint32_t fork, uint32_t stack)
+/* The stack just past `branch` on the way to `stack`, or NO_ID if it does not go that way. */
+static uint32_t way_from(const struct profile *profile, uint32_t branch, uint32_t stack)
 {
-    for (; is_later(stack, fork); stack = profile->stacks.rows[stack].caller)
-        if (profile->stacks.rows[stack].caller == fork)
+    for (; is_later(stack, branch); stack = profile->stacks.rows[stack].caller)
+        if (profile->stacks.rows[stack].caller == branch)
             return stack;
     return NO_ID;
 }
 
-/* It counts at the fork where one of the three leaves the other two. */
+/* It counts at the branch where one of the three leaves the other two. */
 static void count_probe(struct lockstep *lockstep, uint32_t before, uint32_t probe, uint32_t after)
 {
     const struct profile *profile = lockstep->profile;
@@ -112,23 +115,24 @@ static void count_probe(struct lockstep *lockstep, uint32_t before, uint32_t pro
     const bool is_odd = of_samples != of_all;
     if (!is_odd && shared_callers(profile, before, probe) == shared_callers(profile, probe, after))
         return;
-    struct node *fork = row_for(lockstep->nodes, of_all, sizeof *fork);
-    fork->probes++;
-    fork->odd_probes += is_odd;
+    struct node *branch = row_for(lockstep->nodes, of_all, sizeof *branch);
+    branch->probes++;
+    branch->odd_probes += is_odd;
 }
 
 /* Fills the series, and returns a table of struct way. */
-static GHashTable *follow_fork(const struct lockstep *lockstep, uint32_t fork,
-                               struct series *series)
+static GHashTable *follow_branch(const struct lockstep *lockstep, uint32_t branch,
+                                 struct series *series)
 {
     GHashTable *ways = create_table();
     double alike = 0;
     for (unsigned i = 0; i < lockstep->length; i++) {
-        const uint32_t stack = way_from(lockstep->profile, fork, lockstep->stretch[i]);
+        const uint32_t stack = way_from(lockstep->profile, branch, lockstep->stretch[i]);
         if (stack == NO_ID)
             continue;
         for (unsigned lag = 1; lag <= MIN(LAGS, series->count); lag++)
             series->change[lag] += stack != series->ways[series->count - lag];
+        series->thread_changes += i && lockstep->tids[i] != lockstep->tids[i - 1];
         series->ways[series->count++] = stack;
         struct way *way = row_for(ways, stack, sizeof *way);
         alike += 2 * way->samples++;
@@ -144,25 +148,32 @@ static GHashTable *follow_fork(const struct lockstep *lockstep, uint32_t fork,
 static double chance_of_odd(const struct series *series, double difference)
 {
     const double half = series->change[1] / 2;
-    return CLAMP((difference - half) / (difference + half), 0.2, 0.8);
+    return CLAMP((difference - half) / (difference + half), LEAST_CHANCE, 1 - LEAST_CHANCE);
 }
 
 /* In lockstep a probe is as unlike its neighbours as any two samples are. Otherwise it is more like
  * them than they are like each other, by what the trend of the changes says. */
-static double evidence_of(const struct node *fork, const struct series *series)
+static double evidence_of(const struct node *branch, const struct series *series)
 {
     const double trend = fmax(series->change[2] - series->change[1], 0);
     const double by_chance = chance_of_odd(series, series->change[1] - trend / 2);
     const double in_step = fmax(chance_of_odd(series, series->variety), by_chance);
-    return fork->odd_probes * log(in_step / by_chance) +
-           (fork->probes - fork->odd_probes) * log((1 - in_step) / (1 - by_chance));
+    return branch->odd_probes * log(in_step / by_chance) +
+           (branch->probes - branch->odd_probes) * log((1 - in_step) / (1 - by_chance));
 }
 
-/* A cycle of several periods needs no probe: samples a turn apart agree more than neighbours. */
-static bool shows_cycle(const struct series *series)
+/* A generous standard error for a difference between two chances of change. */
+static double chance_error(const struct series *series)
 {
-    for (unsigned lag = 2; lag <= LAGS; lag++)
-        if (series->change[1] - series->change[lag] > 5 / sqrt(series->count))
+    return 0.75 / sqrt(series->count);
+}
+
+/* In a cycle of several periods, samples a turn apart agree more than neighbours do. So do those of
+ * threads that take turns, which is harmless. */
+static bool shows_long_cycle(const struct series *series)
+{
+    for (unsigned lag = 2; lag <= LAGS && series->thread_changes < series->count / 16; lag++)
+        if (series->change[1] - series->change[lag] > 7 * chance_error(series))
             return true;
     return false;
 }
@@ -171,73 +182,86 @@ static bool shows_cycle(const struct series *series)
 static bool likeness_fades(const struct series *series)
 {
     const double near = series->variety - series->change[1];
-    return near > 1.5 / sqrt(series->count) && near < 0.3 * series->variety &&
+    return near > 2 * chance_error(series) && near < 0.3 * series->variety &&
            fabs(series->variety - series->change[LAGS]) < near / 2;
 }
 
 /* The slowest waves in a series vary as much as its sum does. Faster ones, such as a steady drift
  * through the cycle, cancel out. */
-static void measure_ways(struct lockstep *lockstep, const struct series *series, GHashTable *ways,
-                         struct node *whole_fork)
+static struct variances measure_ways(struct lockstep *lockstep, const struct series *series,
+                                     GHashTable *ways, bool for_each_way)
 {
     for (unsigned i = 0; i < series->count; i++) {
         struct way *way = row_for(ways, series->ways[i], sizeof *way);
         for (int wave = 0; wave < WAVES; wave++)
             way->waves[wave] += G_SQRT2 * cos(G_PI * (wave + 1) * (i + 0.5) / series->count);
     }
+    struct variances all = {0};
     GHashTableIter rows;
     g_hash_table_iter_init(&rows, ways);
     void *stack = NULL;
     for (struct way *way = NULL; g_hash_table_iter_next(&rows, &stack, (void **)&way);) {
-        struct node *node = row_for(lockstep->nodes, GPOINTER_TO_UINT(stack), sizeof *node);
-        struct variances *sums = whole_fork ? &whole_fork->of_all_ways : &node->as_way;
+        struct node *node =
+            for_each_way ? row_for(lockstep->nodes, GPOINTER_TO_UINT(stack), sizeof *node) : NULL;
+        struct variances *sums = node ? &node->as_way : &all;
         sums->binomial += way->samples * (1 - way->samples / series->count);
         for (int wave = 0; wave < WAVES; wave++)
             sums->measured += way->waves[wave] * way->waves[wave] / WAVES;
     }
+    return all;
 }
 
-static void judge_fork(struct lockstep *lockstep, uint32_t stack, struct node *fork)
+static void judge_branch(struct lockstep *lockstep, uint32_t stack, struct node *branch)
 {
     struct series series = {0};
-    g_autoptr(GHashTable) ways = follow_fork(lockstep, stack, &series);
+    g_autoptr(GHashTable) ways = follow_branch(lockstep, stack, &series);
     if (series.count < FEWEST_SAMPLES)
         return;
-    fork->evidence += evidence_of(fork, &series);
-    fork->evidence = CLAMP(fork->evidence, LEAST_EVIDENCE, MOST_EVIDENCE);
-    const bool is_confirmed = fork->evidence >= CONVINCING;
-    const bool is_loose = fork->evidence >= SUGGESTIVE && likeness_fades(&series);
-    fork->is_confirmed |= is_confirmed;
-    fork->is_loose |= is_loose;
-    /* If a few probes find more variety than all the samples, those all say the same. */
-    if (fork->odd_probes >= FEWEST_PROBES && fork->odd_probes > series.variety * series.count)
-        fork->stuck_samples += series.count;
-    else if (is_confirmed || is_loose)
-        measure_ways(lockstep, &series, ways, fork);
-    else if (shows_cycle(&series))
-        measure_ways(lockstep, &series, ways, NULL);
+    branch->evidence += evidence_of(branch, &series);
+    branch->evidence = CLAMP(branch->evidence, LEAST_EVIDENCE, MOST_EVIDENCE);
+    const double binomial = series.variety * series.count;
+    const bool is_loose =
+        branch->evidence >= LIKELY || (branch->evidence >= SUGGESTIVE && likeness_fades(&series));
+    /* More probes than samples strayed from one way, so the samples are all of one point. */
+    if (branch->odd_probes >= FEWEST_PROBES && branch->odd_probes > binomial) {
+        branch->stuck_samples += series.count;
+        return;
+    }
+    struct variances found = {binomial / MARGIN, binomial};
+    if (is_loose) {
+        const struct variances measured = measure_ways(lockstep, &series, ways, false);
+        if (branch->evidence >= CONVINCING)
+            found = measured;
+        const bool drifts = measured.measured < measured.binomial / 2;
+        branch->is_loose |= !drifts && (branch->evidence < CONVINCING || likeness_fades(&series));
+    } else if (shows_long_cycle(&series)) {
+        measure_ways(lockstep, &series, ways, true);
+    }
+    branch->confirmed.measured += found.measured;
+    branch->confirmed.binomial += found.binomial;
 }
 
 static void end_stretch(struct lockstep *lockstep)
 {
     g_autoptr(GList) stacks = g_hash_table_get_keys(lockstep->nodes);
     for (const GList *link = stacks; link; link = link->next) {
-        struct node *fork = g_hash_table_lookup(lockstep->nodes, link->data);
-        if (fork->probes >= FEWEST_PROBES) {
-            judge_fork(lockstep, GPOINTER_TO_UINT(link->data), fork);
-            fork->probes = fork->odd_probes = 0;
+        struct node *branch = g_hash_table_lookup(lockstep->nodes, link->data);
+        if (branch->probes >= FEWEST_PROBES) {
+            judge_branch(lockstep, GPOINTER_TO_UINT(link->data), branch);
+            branch->probes = branch->odd_probes = 0;
         }
     }
     lockstep->length = 0;
 }
 
-void lockstep_add_sample(struct lockstep *lockstep, uint32_t stack)
+void lockstep_add_sample(struct lockstep *lockstep, uint32_t stack, pid_t tid)
 {
     if (lockstep->has_probe && lockstep->length)
         count_probe(lockstep, lockstep->stretch[lockstep->length - 1], lockstep->probe, stack);
     lockstep->has_probe = false;
     if (lockstep->length == STRETCH)
         end_stretch(lockstep);
+    lockstep->tids[lockstep->length] = tid;
     lockstep->stretch[lockstep->length++] = stack;
 }
 
@@ -247,45 +271,53 @@ void lockstep_add_probe(struct lockstep *lockstep, uint32_t stack)
     lockstep->has_probe = true;
 }
 
-static double factor_of(struct variances variances)
+static unsigned factor_of(struct variances variances)
 {
     const double factor = MARGIN * variances.measured / fmax(variances.binomial, 1);
-    return factor < LEAST_FACTOR ? 1 : factor;
+    return factor < LEAST_FACTOR ? 1 : (unsigned)ceil(factor);
 }
 
-static double factor_as_fork(const struct node *node)
+/* Of the samples that go from `branch` by `way`. Either may be NULL. */
+static struct lockstep_factors factors_at(const struct node *branch, const struct node *way)
 {
-    if (!node)
-        return 1;
-    const struct variances all = node->of_all_ways;
-    const bool drifts = all.measured < all.binomial / 2;
-    return fmax(fmax(node->is_confirmed ? factor_of(all) : 1, node->stuck_samples),
-                node->is_loose && !drifts ? LOOSE_FACTOR : 1);
-}
-
-static double factor_as_way(const struct node *node)
-{
-    return node && factor_of(node->as_way) >= UNCONFIRMED_FACTOR ? UNCONFIRMED_FACTOR : 1;
+    struct lockstep_factors factors = {1, 1};
+    if (way && factor_of(way->as_way) >= LONG_CYCLE_FACTOR)
+        factors.any = LONG_CYCLE_FACTOR;
+    if (branch) {
+        factors.split = MAX(factor_of(branch->confirmed), branch->is_loose ? LOOSE_FACTOR : 1U);
+        factors.any = MAX(factors.any, branch->stuck_samples);
+    }
+    return factors;
 }
 
 static gboolean has_factor(G_GNUC_UNUSED void *stack, void *node, G_GNUC_UNUSED void *context)
 {
-    return factor_as_fork(node) > 1 || factor_as_way(node) > 1;
+    const struct lockstep_factors factors = factors_at(node, node);
+    return factors.split > 1 || factors.any > 1;
 }
 
-double *lockstep_factors(struct lockstep *lockstep)
+struct lockstep_factors *lockstep_factors(struct lockstep *lockstep)
 {
     end_stretch(lockstep);
     if (!g_hash_table_find(lockstep->nodes, has_factor, NULL))
         return NULL;
     const struct profile *profile = lockstep->profile;
-    double *factors = g_new(double, profile->stacks.count);
+    struct lockstep_factors *factors = g_new0(struct lockstep_factors, profile->stacks.count);
     for (uint32_t stack = 0; stack < profile->stacks.count; stack++) {
         const uint32_t caller = profile->stacks.rows[stack].caller;
-        const struct node *way = g_hash_table_lookup(lockstep->nodes, GUINT_TO_POINTER(stack));
-        const struct node *fork = g_hash_table_lookup(lockstep->nodes, GUINT_TO_POINTER(caller));
-        factors[stack] = fmax(fmax(factor_as_fork(fork), factor_as_way(way)),
-                              caller == NO_ID ? 1 : factors[caller]);
+        factors[stack] = factors_at(g_hash_table_lookup(lockstep->nodes, GUINT_TO_POINTER(caller)),
+                                    g_hash_table_lookup(lockstep->nodes, GUINT_TO_POINTER(stack)));
+        if (caller != NO_ID) {
+            factors[stack].split = MAX(factors[stack].split, factors[caller].split);
+            factors[stack].any = MAX(factors[stack].any, factors[caller].any);
+        }
     }
     return factors;
+}
+
+void lockstep_widen(struct tally *tally, uint64_t period, struct lockstep_factors factors)
+{
+    tally->variance = factors.any * tally_at_period(tally->hits, period).variance;
+    tally->excess =
+        factors.any < factors.split ? tally->hits * (factors.split / factors.any - 1) : 0;
 }

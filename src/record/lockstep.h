@@ -12,10 +12,17 @@ struct lockstep;
 struct lockstep *lockstep_create(const struct profile *profile);
 void lockstep_destroy(struct lockstep *lockstep);
 
-/* One timer's samples and the probes between them, in order. */
-void lockstep_add_sample(struct lockstep *lockstep, uint32_t stack);
+/* One CPU's samples and the probes between them, in order. */
+void lockstep_add_sample(struct lockstep *lockstep, uint32_t stack, pid_t tid);
 void lockstep_add_probe(struct lockstep *lockstep, uint32_t stack);
 
-/* For each stack's id, how many of its samples tell as much as one independent sample would. The
- * caller frees the array. NULL if that is 1 for all. */
-double *lockstep_factors(struct lockstep *lockstep);
+/* How many samples tell as much as one independent sample would. */
+struct lockstep_factors {
+    unsigned split; /* of how the work in step divides, where its total is known to be sound */
+    unsigned any;   /* of anything */
+};
+
+/* An array by stack id, which the caller frees. NULL if all would be 1. */
+struct lockstep_factors *lockstep_factors(struct lockstep *lockstep);
+/* Sets what a tally of samples at one period says of its doubt. */
+void lockstep_widen(struct tally *tally, uint64_t period, struct lockstep_factors factors);

@@ -92,7 +92,7 @@ static uint64_t early_drain_after(const struct pump *pump, uint64_t time_ns)
 static void send_tick(struct pump *pump, uint64_t time_ns, struct tick tick)
 {
     if (tick.ends_window)
-        tick.totals = sampler_totals(pump->sampler);
+        tick.totals = sampler_end_window(pump->sampler);
     pump->reader(pump->context,
                  &(struct event){.type = EVENT_TICK, .time_ns = time_ns, .tick = tick});
 }

@@ -106,3 +106,9 @@ struct sampler_totals sampler_totals(struct sampler *sampler)
     totals.counted = sampler->has_duplicates ? 0 : totals.counted;
     return totals;
 }
+
+struct sampler_totals sampler_end_window(struct sampler *sampler)
+{
+    probe_begin_window(&sampler->probing);
+    return sampler_totals(sampler);
+}

@@ -26,7 +26,7 @@ static void open_probe(struct channel *channel, struct perf_event_attr attr, pid
         ioctl(channel->probe_fd, PERF_EVENT_IOC_SET_OUTPUT, channel->fd))
         fd_clear(&channel->probe_fd);
     else
-        channel->probe_source = source;
+        channel->former_probe_source = atomic_exchange(&channel->probe_source, source);
 }
 
 /* An event added later would end the likeness of a launched command's tasks, which makes switching
@@ -35,14 +35,14 @@ void probe_prepare(struct sampler *sampler, struct perf_event_attr attr, pid_t p
                    unsigned long flags)
 {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sampler->lock);
-    sampler->has_probes_ready = true;
     for (unsigned i = 0; wants_probes(sampler) && i < sampler->grant.cpus; i++)
         open_probe(&sampler->channels[i], attr, pid, flags);
 }
 
 void probe_recognize(const struct channel *channel, struct event *event)
 {
-    if (event->type == EVENT_SAMPLE && event->source == channel->probe_source)
+    if (event->type == EVENT_SAMPLE &&
+        (event->source == channel->probe_source || event->source == channel->former_probe_source))
         event->sample.cause = SAMPLE_AT_PROBE;
 }
 
@@ -65,7 +65,7 @@ bool probe_see(struct sampler *sampler, struct channel *channel, struct event *e
     return true;
 }
 
-/* Enough to tell after 500 samples, and 1% of a long recording's. */
+/* Enough to tell after 500 samples, and 1% of a long window's. */
 static uint64_t allowance(uint64_t samples)
 {
     return (uint64_t)(3 * sqrt((double)samples)) + samples / 128;
@@ -99,4 +99,9 @@ void probe_steer(struct sampler *sampler)
     }
     const uint64_t most = allowance(probing->samples) + (probing->on ? PROBES_PER_BURST : 0);
     turn(sampler, probing->channel && !sampler->stopped && probing->spent <= most);
+}
+
+void probe_begin_window(struct probing *probing)
+{
+    probing->samples = probing->spent = 0;
 }

@@ -30,3 +30,5 @@ void probe_recognize(const struct channel *channel, struct event *event);
 bool probe_see(struct sampler *sampler, struct channel *channel, struct event *event);
 /* Starts, moves or ends the probing, after a drain. */
 void probe_steer(struct sampler *sampler);
+/* Each window is judged alone, so each needs as many probes as the first. */
+void probe_begin_window(struct probing *probing);

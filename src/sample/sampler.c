@@ -289,6 +289,7 @@ bool sampler_follow_launch(struct sampler *sampler, pid_t pid, GError **error)
 {
     struct perf_event_attr attr = sampler->attr;
     attr.inherit = attr.disabled = attr.enable_on_exec = 1;
+    sampler->has_probes_ready = true;
     const int code = sampler_open_everywhere(sampler, attr, pid, 0);
     if (code == EMFILE || code == ENFILE)
         return explain_descriptors(error, 2 * (size_t)sampler->grant.cpus);
@@ -319,6 +320,7 @@ bool sampler_follow_cgroup(struct sampler *sampler, const char *folder, GError *
         return fail_errno(error, errno, "cannot open the cgroup %s", folder);
     struct perf_event_attr attr = sampler->attr;
     attr.exclude_idle = attr.type == PERF_TYPE_SOFTWARE;
+    sampler->has_probes_ready = true;
     const unsigned long flags = folder ? PERF_FLAG_PID_CGROUP : 0;
     const int code = sampler_open_everywhere(sampler, attr, cgroup, flags);
     if (code == EMFILE || code == ENFILE)

@@ -16,7 +16,7 @@ struct channel {
     GHashTable *source_of_thread; /* for telling a thread's duplicate events from its first */
     uint64_t throttled_since;
     int probe_fd;
-    _Atomic uint64_t probe_source;
+    _Atomic uint64_t probe_source, former_probe_source; /* whose last records may still come */
 };
 
 struct sampler {
@@ -31,9 +31,11 @@ struct sampler {
     int epoll_fd; /* borrowed */
     atomic_bool may_have_duplicates, has_duplicates;
 
-    GMutex lock; /* over the next three, and the probes' descriptors */
+    GMutex lock; /* over the next two, and the probes' descriptors */
     GArray *event_fds;
-    bool stopped, has_probes_ready;
+    bool stopped;
+
+    atomic_bool has_probes_ready; /* or about to be */
     struct probing probing;
 
     _Atomic uint64_t lost, throttled;

@@ -14,7 +14,9 @@ struct candidate {
 
 static struct tally counted(const struct table *table, const struct tally *tally)
 {
-    return table->by_hits ? tally_at_period(tally->hits, 1) : *tally;
+    struct tally result = table->by_hits ? tally_at_period(tally->hits, 1) : *tally;
+    result.excess = tally->excess;
+    return result;
 }
 
 static double side_scale(const struct table *table, enum side side)
@@ -112,7 +114,8 @@ static struct row make_row(const struct table *table, const struct candidate *ca
         const struct tally sum = counted(table, &candidate->sum[side]);
         /* One usual sample is added, so that a row with none has a grain too. */
         const double usual = usual_weight(table, side);
-        const double grain = (sum.variance + square(usual)) / fmax((double)sum.weight + usual, 1);
+        const double variance = sum.variance + excess_variance(&sum, &table->trees[side]->total);
+        const double grain = (variance + square(usual)) / fmax((double)sum.weight + usual, 1);
         row.mean[side] = table_amount(table, side, &sum);
         row.grain[side] = grain * side_scale(table, side);
         row.by_run[side] = g_new0(double, table->runs[side]);

@@ -69,6 +69,15 @@ static struct interval minority_interval(double share, double trials)
     return (struct interval){0, clopper_pearson(share > 0, trials).hi};
 }
 
+/* It is none for a part that has all of the work in step, or nothing of it. */
+double excess_variance(const struct tally *part, const struct tally *whole)
+{
+    if (!part->excess || !part->hits || part->excess >= whole->excess)
+        return 0;
+    return part->variance / (double)part->hits * (double)part->excess *
+           (1 - (double)part->excess / (double)whole->excess);
+}
+
 struct estimate estimate_share(const struct tally *part, const struct tally *whole)
 {
     struct estimate result = {.samples = part->hits, .hi = 1};
@@ -79,8 +88,9 @@ struct estimate estimate_share(const struct tally *part, const struct tally *who
     double share = (double)part->weight / total;
     double rest = (double)(whole->weight - part->weight) / total;
     double rest_variance = fmax(whole->variance - part->variance, 0);
-    double variance =
-        (rest * rest * part->variance + share * share * rest_variance) / (total * total);
+    double variance = (rest * rest * part->variance + share * share * rest_variance +
+                       excess_variance(part, whole)) /
+                      (total * total);
     /* The number of equal samples that would tell as much. A rare part may by chance have met only
      * the lighter samples, so it is never trusted more than the whole's mix of weights allows. */
     double trials = total * total / whole->variance;

@@ -151,6 +151,27 @@ TEST(own_cgroup_samples_short_children_and_goes_away)
     ck_assert_str_eq(run_ok(cgroups_left, (int)g_ascii_strtoll(read_file("pid"), NULL, 10)), "");
 }
 
+TEST(own_cgroup_counts_a_child_that_leaves_it)
+{
+    need_cgroups();
+    write_file("leave",
+               format("echo $$ >\"$(find /sys/fs/cgroup -name errbar-$1)/../cgroup.procs\"\n"
+                      "exec %s phases 200 0 0\n",
+                      work_program()));
+    json_object *report =
+        json_parse(run_ok("errbar --own-cgroup -f json -- sh -c 'sh leave $$; true' 2>err"));
+    ck_assert_double_ge(json_number(report, "/unsampled") * json_number(report, "/period_ns"),
+                        180e6);
+}
+
+TEST(until_se_says_when_lockstep_spoils_its_goal)
+{
+    need_sampling();
+    assert_contains(
+        run("errbar -q --period 1ms --until-se 2%% --kill -- %s turns 9000", work_program()).err,
+        "of the 625 samples that");
+}
+
 TEST(own_cgroup_goes_away_when_errbar_is_killed)
 {
     need_cgroups();

@@ -57,6 +57,7 @@ static void add_sample(struct profile *profile, GRand *dice)
             profile_stack(profile, sample.key.stack, below(dice, 1 + below(dice, LOCATIONS)));
     sample.tally = tally_at_period(1 + below(dice, 1 + below(dice, 40)),
                                    (uint64_t)profile->runs.rows[sample.key.run].period);
+    sample.tally.excess = sample.tally.hits % 3 ? 0 : 8 * sample.tally.hits;
     if (profile->mode == MODE_ALLOC) {
         sample.key.freed = below(dice, 2);
         sample.calls = below(dice, 1000);
@@ -135,9 +136,9 @@ char *describe_profile(const struct profile *profile)
                     profile->runs.count);
     for (GTreeNode *row = g_tree_node_first(rows); row; row = g_tree_node_next(row)) {
         const struct profile_sample *sum = g_tree_node_value(row);
-        g_string_append_printf(text, "%s = %" PRIu64 " %" PRIu64 " %a %" PRIu64 "\n",
+        g_string_append_printf(text, "%s = %" PRIu64 " %" PRIu64 " %a %" PRIu64 " %" PRIu64 "\n",
                                (char *)g_tree_node_key(row), sum->tally.hits, sum->tally.weight,
-                               sum->tally.variance, sum->calls);
+                               sum->tally.variance, sum->tally.excess, sum->calls);
     }
     return keep(g_string_free(text, false));
 }

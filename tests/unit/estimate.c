@@ -49,7 +49,7 @@ TEST(an_empty_profile_tells_nothing)
 
 TEST(what_was_counted_in_full_is_exact)
 {
-    struct tally part = {1, 1 << 30, 0}, whole = {3, 1ULL << 32, 0};
+    struct tally part = {1, 1 << 30, 0, 0}, whole = {3, 1ULL << 32, 0, 0};
     struct estimate share = estimate_share(&part, &whole);
     ck_assert(share.se == 0 && share.lo == 0.25 && share.hi == 0.25);
 }
@@ -63,7 +63,7 @@ TEST_LOOP(intervals_hold_when_periods_are_mixed, 3)
     for (int trial = 0; trial < 4000; trial++) {
         struct tally part = tally_at_period(gsl_ran_binomial(random, truth, 3000), 1);
         struct tally coarse = tally_at_period(gsl_ran_binomial(random, truth, 300), 10);
-        struct tally whole = {3300, 6000, 3000 + 300 * 100};
+        struct tally whole = {3300, 6000, 3000 + 300 * 100, 0};
         tally_add(&part, &coarse);
         struct estimate share = estimate_share(&part, &whole);
         held += share.lo <= truth && truth <= share.hi;
@@ -77,7 +77,7 @@ TEST(a_weight_gets_a_poisson_interval)
     struct tally three = tally_at_period(3, 1000);
     ck_assert_double_eq_tol(estimate_weight(&three, 1000).lo, 618.67, 0.01);
     ck_assert_double_eq_tol(estimate_weight(&three, 1000).hi, 8767.27, 0.01);
-    const struct tally one_huge_block = {1, 1000000, 0};
+    const struct tally one_huge_block = {1, 1000000, 0, 0};
     ck_assert_double_eq(estimate_weight(&one_huge_block, 1000).lo, 1000000);
     ck_assert_double_eq_tol(estimate_weight(&one_huge_block, 1000).hi, 1003688.88, 0.01);
 }
@@ -100,7 +100,8 @@ TEST(known_bytes_lie_in_their_interval_for_any_mix_of_sizes)
                 truth += mixes[mix][kind].count * mixes[mix][kind].size;
                 for (unsigned i = 0; i < mixes[mix][kind].count; i++)
                     if (g_rand_double(random) * block.calls < 1)
-                        tally_add(&seen, &(struct tally){1, (uint64_t)block.bytes, block.variance});
+                        tally_add(&seen,
+                                  &(struct tally){1, (uint64_t)block.bytes, block.variance, 0});
             }
             const struct interval bytes = estimate_weight(&seen, PERIOD);
             held += bytes.lo <= truth && truth <= bytes.hi;

@@ -44,7 +44,7 @@ static void run_once(struct work work, GRand *random, struct outcome *outcome)
                 lockstep_add_probe(lockstep, leaf);
                 probe_at += 8.382;
             } else {
-                lockstep_add_sample(lockstep, leaf);
+                lockstep_add_sample(lockstep, leaf, 1);
                 sample_at++;
                 hits[part]++;
                 samples++;
@@ -52,11 +52,12 @@ static void run_once(struct work work, GRand *random, struct outcome *outcome)
         }
     }
 
-    g_autofree double *factors = lockstep_factors(lockstep);
+    g_autofree struct lockstep_factors *factors = lockstep_factors(lockstep);
     struct tally tallies[PARTS], whole = {0};
     for (unsigned part = 0; part < PARTS; part++) {
         tallies[part] = tally_at_period(hits[part], 1);
-        tallies[part].variance *= factors ? factors[stacks[part]] : 1;
+        if (factors)
+            lockstep_widen(&tallies[part], 1, factors[stacks[part]]);
         tally_add(&whole, &tallies[part]);
     }
     for (unsigned part = 0; part < PARTS; part++) {
@@ -95,4 +96,33 @@ static const struct work not_in_step[] = {{0.1, 0, true}, {4, 0, true},       {2
 TEST_LOOP(other_work_keeps_its_binomial_bounds, G_N_ELEMENTS(not_in_step))
 {
     ck_assert_uint_le(simulate(not_in_step[_i]).widened, 1);
+}
+
+TEST(threads_that_take_turns_are_not_in_step)
+{
+    g_autoptr(Profile) profile = profile_create(MODE_CPU);
+    struct lockstep *lockstep = lockstep_create(profile);
+    uint32_t stack = NO_ID;
+    for (uint32_t i = 0; i < 1000; i++) {
+        const uint32_t thread = i % 2 + (i < 500 ? 0 : 2);
+        if (i % 8 == 7)
+            lockstep_add_probe(lockstep, stack);
+        stack = profile_stack(profile, NO_ID, thread);
+        lockstep_add_sample(lockstep, stack, (pid_t)thread);
+    }
+    ck_assert_ptr_null(lockstep_factors(lockstep));
+    lockstep_destroy(lockstep);
+}
+
+TEST(only_the_parts_of_the_work_in_step_get_wider_bounds)
+{
+    struct tally part = tally_at_period(250, 7), cycle = tally_at_period(500, 7);
+    struct tally other = tally_at_period(500, 7), whole = other;
+    lockstep_widen(&part, 7, (struct lockstep_factors){.split = 21, .any = 1});
+    lockstep_widen(&cycle, 7, (struct lockstep_factors){.split = 21, .any = 1});
+    tally_add(&whole, &cycle);
+    ck_assert_double_eq_tol(estimate_share(&other, &whole).se, sqrt(0.25 / 1000), 1e-9);
+    ck_assert_double_eq_tol(estimate_share(&cycle, &whole).se, sqrt(0.25 / 1000), 1e-9);
+    ck_assert_double_eq_tol(estimate_share(&part, &whole).se,
+                            sqrt(1000 * 0.25 * 0.75 + 20 * 500 * 0.25) / 1000, 1e-9);
 }
