@@ -60,6 +60,7 @@ static struct function_change judge_row(const struct table *table, const struct 
         lo -= table->unseen[BEFORE];
         hi += table->unseen[AFTER] / factor;
     }
+    lo = fmax(lo, -total); /* no more than everything can be saved */
     result.change = (struct change){delta / total, lo / total, hi / total, lo > 0 || hi < 0};
     result.doubtful = seen_to_change && !result.change.significant;
     return result;

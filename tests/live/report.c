@@ -174,3 +174,11 @@ TEST(a_recording_that_was_not_saved_is_kept)
     assert_refused(run("errbar -o gone/p.folded -- touch ran"), 125, "cannot write");
     run_ok("test ! -e ran");
 }
+
+TEST(no_change_can_save_more_than_everything)
+{
+    write_file("before", "a;b 3\na;c 2\n");
+    write_file("after", "a;b 2\n");
+    const char *text = run_ok("errbar diff before after -f text");
+    assert_contains(text, "-100.0% to +");
+}
