@@ -7,6 +7,13 @@
 #define WHOLE "^chain;(?!\\[truncated\\])(?:[^;]+;)*"
 #define CUT "^chain;\\[truncated\\];"
 
+/* Where main's frame is not in the copy of the stack. On arm64, gcc keeps frame pointers. */
+#ifdef __aarch64__
+#define PAST_THE_COPY WHOLE "main;"
+#else
+#define PAST_THE_COPY CUT "(?:main;)?"
+#endif
+
 static char *build(const char *compiler)
 {
     need_sampling();
@@ -90,7 +97,7 @@ TEST_LOOP(other_stacks_end_where_they_begin, 2)
     assert_callers(folded, "^chain;(?!\\[truncated\\])[^;]+;fiber;outer;");
     assert_lacks(folded, "decoy");
     folded = profile("", program, "signal alternate");
-    assert_callers(folded, CUT "(?:[^;]+;)+handler;outer;");
+    assert_callers(folded, PAST_THE_COPY "(?:[^;]+;)+handler;outer;");
     assert_lacks(folded, "decoy");
 }
 
@@ -99,7 +106,7 @@ TEST(deep_stacks_are_exact_or_marked)
     char *program = build("gcc -O2");
     assert_callers(profile("", program, "recurse 500 16"), WHOLE "main;(?:recurse;){500}outer;");
     assert_callers(profile("", program, "recurse 5000 200"), CUT "(?:recurse;)+outer;");
-    assert_callers(profile("", program, "recurse 1 131072"), CUT "(?:main;)?recurse;outer;");
+    assert_callers(profile("", program, "recurse 1 131072"), PAST_THE_COPY "recurse;outer;");
 }
 
 TEST(frame_pointers_lead_past_the_end_of_the_copy)
