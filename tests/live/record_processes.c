@@ -20,7 +20,9 @@ TEST_AS_EACH_USER(threads_and_children_from_before_and_after_the_attach_count_al
 TEST(threads_that_start_and_die_during_the_attach_count_once)
 {
     need_sampling();
-    const pid_t scene = start_scene(format("%s relay", work_program()));
+    /* An emulated CPU that stalls is charged to its thread, with no samples. */
+    const char *pin = is_emulated() ? format("taskset -c %u", g_get_num_processors() - 1) : "";
+    const pid_t scene = start_scene(format("%s %s relay", pin, work_program()));
     for (int attach = 0; attach < 8; attach++) {
         json_object *report = json_parse(run_ok("errbar -p %d -F 4000 -d 100ms -f json", scene));
         const double seen_s =

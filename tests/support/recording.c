@@ -52,7 +52,9 @@ pid_t start_scene(const char *command)
 pid_t start_recording(const char *arguments)
 {
     const pid_t pid = start("errbar %s >out 2>err", arguments);
-    wait_until("p=%d; " IS_RECORDING, pid);
+    wait_until("p=%d; if grep -q '^State:.Z' /proc/$p/status; then cat err >&2; exit 2; "
+               "fi; " IS_RECORDING,
+               pid);
     return pid;
 }
 
