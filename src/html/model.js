@@ -93,9 +93,8 @@ function addRow(into, to, table, from) {
 
 /** @param {ProfileData["samples"]} samples */
 function readTallies(samples) {
-  const [hits, weight, calls, excess] = [samples.hits, samples.weight, samples.calls, samples.excess].map((text) =>
-    readColumn(Float64Array, text),
-  );
+  const columns = [samples.hits, samples.weight, samples.calls, samples.excess];
+  const [hits, weight, calls, excess] = columns.map((text) => readColumn(Float64Array, text));
   const table = tallyTable(hits.length);
   samples.variance.forEach((variance, i) => {
     table[TALLY_SIZE * i] = hits[i];
