@@ -11,16 +11,15 @@ enum { STRETCH = 1024, FEWEST_SAMPLES = 64, FEWEST_PROBES = 8, LAGS = 4, WAVES =
 #define MOST_EVIDENCE 20.0
 /* A variance from so few waves is itself unsure: Student's 95% point over Gauss's, squared. */
 #define MARGIN 1.56
-#define LEAST_FACTOR 2.0
 /* Keeps any one probe from deciding. */
 #define LEAST_CHANCE 0.2
 /* For a cycle whose turns vary so much that it keeps step for only a few samples, and for the short
  * parts of one that takes several periods. Neither can be confirmed well enough to be measured. */
 enum { LOOSE_FACTOR = 3, LONG_CYCLE_FACTOR = 4 };
 
-/* Of a count of samples: as measured, and if they were independent. */
+/* Of a count of samples: as allowed for, and if they were independent. */
 struct variances {
-    double measured, binomial;
+    double allowed, binomial;
 };
 
 /* A stack is a branch if its samples part ways there, and a way of the branch that called it. */
@@ -28,8 +27,7 @@ struct node {
     unsigned probes, odd_probes; /* that parted here, and have not been judged */
     double evidence;
     unsigned stuck_samples;
-    bool is_loose;
-    struct variances confirmed, as_way;
+    struct variances as_branch, as_way; /* sums over the stretches judged */
 };
 
 /* The ways that a stretch's samples took from one branch. */
@@ -187,28 +185,31 @@ static bool likeness_fades(const struct series *series)
 }
 
 /* The slowest waves in a series vary as much as its sum does. Faster ones, such as a steady drift
- * through the cycle, cancel out. */
-static struct variances measure_ways(struct lockstep *lockstep, const struct series *series,
-                                     GHashTable *ways, bool for_each_way)
+ * through the cycle, cancel out. Returns the sum of the variances of the ways' counts. */
+static double measure_ways(struct lockstep *lockstep, const struct series *series, GHashTable *ways,
+                           bool for_each_way)
 {
     for (unsigned i = 0; i < series->count; i++) {
         struct way *way = row_for(ways, series->ways[i], sizeof *way);
         for (int wave = 0; wave < WAVES; wave++)
             way->waves[wave] += G_SQRT2 * cos(G_PI * (wave + 1) * (i + 0.5) / series->count);
     }
-    struct variances all = {0};
+    double sum = 0;
     GHashTableIter rows;
     g_hash_table_iter_init(&rows, ways);
     void *stack = NULL;
     for (struct way *way = NULL; g_hash_table_iter_next(&rows, &stack, (void **)&way);) {
-        struct node *node =
-            for_each_way ? row_for(lockstep->nodes, GPOINTER_TO_UINT(stack), sizeof *node) : NULL;
-        struct variances *sums = node ? &node->as_way : &all;
-        sums->binomial += way->samples * (1 - way->samples / series->count);
+        double variance = 0;
         for (int wave = 0; wave < WAVES; wave++)
-            sums->measured += way->waves[wave] * way->waves[wave] / WAVES;
+            variance += way->waves[wave] * way->waves[wave] / WAVES;
+        sum += variance;
+        if (!for_each_way)
+            continue;
+        struct node *node = row_for(lockstep->nodes, GPOINTER_TO_UINT(stack), sizeof *node);
+        node->as_way.allowed += MARGIN * variance;
+        node->as_way.binomial += way->samples * (1 - way->samples / series->count);
     }
-    return all;
+    return sum;
 }
 
 static void judge_branch(struct lockstep *lockstep, uint32_t stack, struct node *branch)
@@ -220,25 +221,23 @@ static void judge_branch(struct lockstep *lockstep, uint32_t stack, struct node 
     branch->evidence += evidence_of(branch, &series);
     branch->evidence = CLAMP(branch->evidence, LEAST_EVIDENCE, MOST_EVIDENCE);
     const double binomial = series.variety * series.count;
-    const bool is_loose =
-        branch->evidence >= LIKELY || (branch->evidence >= SUGGESTIVE && likeness_fades(&series));
     /* More probes than samples strayed from one way, so the samples are all of one point. */
     if (branch->odd_probes >= FEWEST_PROBES && branch->odd_probes > binomial) {
         branch->stuck_samples += series.count;
         return;
     }
-    struct variances found = {binomial / MARGIN, binomial};
-    if (is_loose) {
-        const struct variances measured = measure_ways(lockstep, &series, ways, false);
-        if (branch->evidence >= CONVINCING)
-            found = measured;
-        const bool drifts = measured.measured < measured.binomial / 2;
-        branch->is_loose |= !drifts && (branch->evidence < CONVINCING || likeness_fades(&series));
+    const bool fades = likeness_fades(&series);
+    double factor = 1;
+    if (branch->evidence >= (fades ? SUGGESTIVE : LIKELY)) {
+        const double measured = measure_ways(lockstep, &series, ways, false) / fmax(binomial, 1);
+        const bool is_sure = branch->evidence >= CONVINCING, drifts = measured < 0.5;
+        factor = fmax(is_sure ? MARGIN * measured : 1,
+                      !drifts && (fades || !is_sure) ? LOOSE_FACTOR : 1);
     } else if (shows_long_cycle(&series)) {
         measure_ways(lockstep, &series, ways, true);
     }
-    branch->confirmed.measured += found.measured;
-    branch->confirmed.binomial += found.binomial;
+    branch->as_branch.allowed += factor * binomial;
+    branch->as_branch.binomial += binomial;
 }
 
 static void end_stretch(struct lockstep *lockstep)
@@ -273,8 +272,8 @@ void lockstep_add_probe(struct lockstep *lockstep, uint32_t stack)
 
 static unsigned factor_of(struct variances variances)
 {
-    const double factor = MARGIN * variances.measured / fmax(variances.binomial, 1);
-    return factor < LEAST_FACTOR ? 1 : (unsigned)ceil(factor);
+    const double factor = variances.allowed / fmax(variances.binomial, 1);
+    return (unsigned)lround(fmax(factor, 1));
 }
 
 /* Of the samples that go from `branch` by `way`. Either may be NULL. */
@@ -284,7 +283,7 @@ static struct lockstep_factors factors_at(const struct node *branch, const struc
     if (way && factor_of(way->as_way) >= LONG_CYCLE_FACTOR)
         factors.any = LONG_CYCLE_FACTOR;
     if (branch) {
-        factors.split = MAX(factor_of(branch->confirmed), branch->is_loose ? LOOSE_FACTOR : 1U);
+        factors.split = factor_of(branch->as_branch);
         factors.any = MAX(factors.any, branch->stuck_samples);
     }
     return factors;
