@@ -48,5 +48,8 @@ char *record_scene(pid_t scene, const char *options);
  */
 void assert_share(const char *folded, const char *part, const char *whole, double truth);
 #define assert_samples(folded, pattern, least)                                                     \
-    ck_assert_msg(folded_count(folded, pattern) >= (least), "under %d samples of %s in:\n%.6000s", \
-                  least, pattern, folded)
+    do {                                                                                           \
+        const char *once = (folded);                                                               \
+        ck_assert_msg(folded_count(once, pattern) >= (least),                                      \
+                      "under %d samples of %s in:\n%.6000s", least, pattern, once);                \
+    } while (0)
