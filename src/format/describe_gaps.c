@@ -140,20 +140,24 @@ static void describe_unsampled(GArray *remarks, const struct tree *tree,
     remark(remarks, REMARK_GAP, share > LARGE_GAP ? NOTE_WARNING : NOTE_INFO, "%s", text->str);
 }
 
+static enum note_level level_for(const struct tree *tree, int64_t samples)
+{
+    return (double)samples > LARGE_GAP * (double)tree->before_narrowing.hits ? NOTE_WARNING
+                                                                             : NOTE_INFO;
+}
+
 static void describe_dropped(GArray *remarks, const struct tree *tree, int64_t count,
                              const char *fate)
 {
-    const bool many = (double)count > LARGE_GAP * (double)tree->before_narrowing.hits;
     if (count > 0)
-        remark(remarks, REMARK_GAP, many ? NOTE_WARNING : NOTE_INFO, "%s sample%s %s.",
+        remark(remarks, REMARK_GAP, level_for(tree, count), "%s sample%s %s.",
                spell_count((uint64_t)count).text, count == 1 ? " was" : "s were", fate);
 }
 
 static void describe_lockstep(GArray *remarks, const struct tree *tree, int64_t count)
 {
-    const bool many = (double)count > LARGE_GAP * (double)tree->before_narrowing.hits;
     if (count > 0)
-        remark(remarks, REMARK_GAP, many ? NOTE_WARNING : NOTE_INFO,
+        remark(remarks, REMARK_GAP, level_for(tree, count),
                "%s samples are of work that repeats in step with the timer. They tell less than "
                "their number, so the bounds are wider, which folded counts cannot show. Record at "
                "five times the rate for tighter ones.",

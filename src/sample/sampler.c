@@ -31,7 +31,8 @@ int perf_open(struct perf_event_attr *attr, pid_t pid, int cpu, unsigned long fl
     return fd;
 }
 
-struct perf_event_attr dummy_attr(void)
+/* An event that counts nothing and whose records have our layout and clock. */
+static struct perf_event_attr dummy_attr(void)
 {
     return (struct perf_event_attr){.size = sizeof(struct perf_event_attr),
                                     .type = PERF_TYPE_SOFTWARE,

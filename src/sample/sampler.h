@@ -47,8 +47,6 @@ enum { SPARE_DESCRIPTORS = 64 };
 
 /* Fails with EMFILE rather than take a spare descriptor. */
 int perf_open(struct perf_event_attr *attr, pid_t pid, int cpu, unsigned long flags);
-/* An event that counts nothing and whose records have our layout and clock. */
-struct perf_event_attr dummy_attr(void);
 /* For a second event on the same tasks, which must not report them and their mappings again. */
 void drop_side_records(struct perf_event_attr *attr);
 
