@@ -230,7 +230,7 @@ TEST(threads_that_leave_the_cgroup_are_counted_no_longer)
                "sleep 60 & asleep=$!\n"
                "tail -f /dev/null & stays=$!\n"
                "for i in $busy $asleep $stays; do echo $i >$e/in/cgroup.procs || exit 77; done\n"
-               "errbar -m wall -d 30 -o p.folded --cgroup $e/in & p=$!\n"
+               "errbar -m wall --period 10ms -d 30 -o p.folded --cgroup $e/in & p=$!\n"
                "until " IS_RECORDING "; do kill -0 $p || exit 1; sleep 0.01; done\n"
                "sleep 0.2\n"
                "echo $busy >$e/cgroup.procs; echo $asleep >$e/cgroup.procs\n"
