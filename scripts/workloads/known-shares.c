@@ -21,6 +21,7 @@ enum { PARTS = 6, WORKERS = 4 };
 
 static _Atomic int64_t *spent;
 static double budget_ns;
+static int gaps_delay;
 
 /* A thread's CPU time. It asks the kernel only after a gap, since an ordinary user cannot sample
  * a system call. */
@@ -45,8 +46,11 @@ static inline __attribute__((always_inline)) void spin_until(int part, double en
     const int64_t start = ran_ns;
     while (ran_ns < end_ns) {
         const int64_t reading = read_clock(CLOCK_MONOTONIC), step = reading - last_reading;
+        const int64_t before = ran_ns;
         ran_ns = step < LONGEST_STEP_NS ? ran_ns + step : read_clock(CLOCK_THREAD_CPUTIME_ID);
         last_reading = step < LONGEST_STEP_NS ? reading : read_clock(CLOCK_MONOTONIC);
+        if (gaps_delay && step >= LONGEST_STEP_NS)
+            end_ns += ran_ns - before;
     }
     spent[part] += ran_ns - start;
 }
@@ -126,6 +130,18 @@ static void cycle(double cycle_ns, double wander)
     }
 }
 
+/* The first part is a busy wait for a set time. The others are work, which a sample delays. */
+static void poll_and_work(double cycle_ns)
+{
+    stay_on_this_cpu();
+    resume();
+    while (ran_ns < budget_ns)
+        for (int part = 0; part < PARTS; part++) {
+            gaps_delay = part > 0;
+            parts[part].run(ran_ns + cycle_ns * parts[part].share);
+        }
+}
+
 static void faults(double cycle_pages)
 {
     stay_on_this_cpu();
@@ -179,6 +195,8 @@ int main(int argc, char **argv)
         processes();
     else if (strcmp(argv[1], "cycle") == 0 && argc >= 4)
         cycle(atof(argv[3]) * 1e3, argc > 4 ? atof(argv[4]) : 0);
+    else if (strcmp(argv[1], "poll") == 0 && argc == 4)
+        poll_and_work(atof(argv[3]) * 1e3);
     else if (strcmp(argv[1], "faults") == 0 && argc == 4)
         faults(atof(argv[3]));
     else

@@ -13,6 +13,10 @@ enum { STRETCH = 1024, FEWEST_SAMPLES = 64, FEWEST_PROBES = 8, LAGS = 4, WAVES =
 #define MARGIN 1.56
 /* Keeps any one probe from deciding. */
 #define LEAST_CHANCE 0.2
+/* Probes disagree with the samples when their distance, squared, is this many variances. */
+#define DISSENT 3.0
+/* Over the binomial one. Probes cover an exact cycle evenly, as the samples do. */
+#define DRIFT_VARIANCE 0.1
 /* For a cycle whose turns vary so much that it keeps step for only a few samples, and for the short
  * parts of one that takes several periods. Neither can be confirmed well enough to be measured. */
 enum { LOOSE_FACTOR = 3, LONG_CYCLE_FACTOR = 4 };
@@ -22,12 +26,20 @@ struct variances {
     double allowed, binomial;
 };
 
+/* How far the probes of a branch in step are from its samples. Sums over the stretches judged. */
+struct dissent {
+    double samples, probes;
+    double squares, squares_by_chance; /* of the surpluses of its ways */
+};
+
 /* A stack is a branch if its samples part ways there, and a way of the branch that called it. */
 struct node {
     unsigned probes, odd_probes; /* that parted here, and have not been judged */
     double evidence;
     unsigned stuck_samples;
     struct variances as_branch, as_way; /* sums over the stretches judged */
+    struct dissent dissent;
+    double surplus; /* of probes that took this way, over what the samples foretold */
 };
 
 /* The ways that a stretch's samples took from one branch. */
@@ -48,7 +60,9 @@ struct lockstep {
     uint32_t stretch[STRETCH];
     pid_t tids[STRETCH];
     unsigned length;
-    uint32_t probe;
+    uint32_t probes[STRETCH]; /* between those samples */
+    unsigned probe_count;
+    uint32_t probe; /* since the last of them */
     bool has_probe;
 };
 
@@ -212,6 +226,41 @@ static double measure_ways(struct lockstep *lockstep, const struct series *serie
     return sum;
 }
 
+static void add_surplus(struct lockstep *lockstep, struct node *branch, uint32_t way, double more)
+{
+    struct node *node = row_for(lockstep->nodes, way, sizeof *node);
+    branch->dissent.squares += more * (2 * node->surplus + more);
+    node->surplus += more;
+}
+
+/* A sample delays plain work, but not a busy wait for a set time. A cycle that has both lingers
+ * under the samples in one and slips past them in the other, steadily, so no swing shows it. */
+static void compare_with_probes(struct lockstep *lockstep, uint32_t stack, struct node *branch,
+                                const struct series *series, bool drifts)
+{
+    double probes = 0;
+    for (unsigned i = 0; i < lockstep->probe_count; i++) {
+        const uint32_t way = way_from(lockstep->profile, stack, lockstep->probes[i]);
+        if (way == NO_ID)
+            continue;
+        add_surplus(lockstep, branch, way, 1);
+        probes++;
+    }
+    for (unsigned i = 0; i < series->count; i++)
+        add_surplus(lockstep, branch, series->ways[i], -probes / series->count);
+    branch->dissent.samples += series->count;
+    branch->dissent.probes += probes;
+    branch->dissent.squares_by_chance += probes * series->variety * (drifts ? DRIFT_VARIANCE : 1);
+}
+
+/* The variance of the ways' counts that makes their intervals reach past what the probes say. */
+static double variance_from(const struct dissent *dissent)
+{
+    if (dissent->squares <= DISSENT * dissent->squares_by_chance)
+        return 0;
+    return dissent->squares * pow(dissent->samples / dissent->probes, 2);
+}
+
 static void judge_branch(struct lockstep *lockstep, uint32_t stack, struct node *branch)
 {
     struct series series = {0};
@@ -233,6 +282,7 @@ static void judge_branch(struct lockstep *lockstep, uint32_t stack, struct node 
         const bool is_sure = branch->evidence >= CONVINCING, drifts = measured < 0.5;
         factor = fmax(is_sure ? MARGIN * measured : 1,
                       !drifts && (fades || !is_sure) ? LOOSE_FACTOR : 1);
+        compare_with_probes(lockstep, stack, branch, &series, drifts);
     } else if (shows_long_cycle(&series)) {
         measure_ways(lockstep, &series, ways, true);
     }
@@ -250,13 +300,15 @@ static void end_stretch(struct lockstep *lockstep)
             branch->probes = branch->odd_probes = 0;
         }
     }
-    lockstep->length = 0;
+    lockstep->length = lockstep->probe_count = 0;
 }
 
 void lockstep_add_sample(struct lockstep *lockstep, uint32_t stack, pid_t tid)
 {
-    if (lockstep->has_probe && lockstep->length)
+    if (lockstep->has_probe && lockstep->length) {
         count_probe(lockstep, lockstep->stretch[lockstep->length - 1], lockstep->probe, stack);
+        lockstep->probes[lockstep->probe_count++] = lockstep->probe;
+    }
     lockstep->has_probe = false;
     if (lockstep->length == STRETCH)
         end_stretch(lockstep);
@@ -283,7 +335,9 @@ static struct lockstep_factors factors_at(const struct node *branch, const struc
     if (way && factor_of(way->as_way) >= LONG_CYCLE_FACTOR)
         factors.any = LONG_CYCLE_FACTOR;
     if (branch) {
-        factors.split = factor_of(branch->as_branch);
+        struct variances variances = branch->as_branch;
+        variances.allowed = fmax(variances.allowed, variance_from(&branch->dissent));
+        factors.split = factor_of(variances);
         factors.any = MAX(factors.any, branch->stuck_samples);
     }
     return factors;

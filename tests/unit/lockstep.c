@@ -13,6 +13,7 @@ static const double shares[PARTS] = {0.5, 0.25, 0.16, 0.09};
 struct work {
     double turn, wander; /* the mean length of a turn, and its relative standard deviation */
     bool shuffled;       /* each piece is of a part drawn at random, and of any length */
+    double delay;        /* by a sample, of every part but the first, which is a busy wait */
 };
 
 struct outcome {
@@ -40,6 +41,8 @@ static void run_once(struct work work, GRand *random, struct outcome *outcome)
         spent[part] += turn * shares[part];
         for (now += turn * shares[part]; fmin(sample_at, probe_at) < now && samples < SAMPLES;) {
             const uint32_t leaf = profile_stack(profile, stacks[part], g_rand_int(random) % LEAVES);
+            now += part ? work.delay : 0;
+            spent[part] += part ? work.delay : 0;
             if (probe_at < sample_at) {
                 lockstep_add_probe(lockstep, leaf);
                 probe_at += 8.382;
@@ -78,8 +81,10 @@ static struct outcome simulate(struct work work)
 }
 
 /* With binomial bounds, the worst share of each holds in under two runs of three. */
-static const struct work in_step[] = {
-    {1, 0, false}, {1, 0.07, false}, {1.01, 0.1, false}, {0.5, 0.07, false}, {2, 0.08, false}};
+static const struct work in_step[] = {{1, 0, false, 0},          {1, 0.07, false, 0},
+                                      {1.01, 0.1, false, 0},     {0.5, 0.07, false, 0},
+                                      {2, 0.08, false, 0},       {0.97, 0.01, false, 0.018},
+                                      {1.02, 0.01, false, 0.018}};
 
 TEST_LOOP(bounds_hold_for_work_in_step_with_the_timer, G_N_ELEMENTS(in_step))
 {
@@ -90,8 +95,9 @@ TEST_LOOP(bounds_hold_for_work_in_step_with_the_timer, G_N_ELEMENTS(in_step))
 }
 
 /* From pieces far shorter than the period to long phases, and a cycle that is out of step. */
-static const struct work not_in_step[] = {{0.1, 0, true}, {4, 0, true},       {20, 0, true},
-                                          {300, 0, true}, {0.7, 0.02, false}, {40, 0, false}};
+static const struct work not_in_step[] = {{0.1, 0, true, 0},     {4, 0, true, 0},
+                                          {20, 0, true, 0},      {300, 0, true, 0},
+                                          {0.7, 0.02, false, 0}, {40, 0, false, 0}};
 
 TEST_LOOP(other_work_keeps_its_binomial_bounds, G_N_ELEMENTS(not_in_step))
 {
