@@ -13,13 +13,11 @@ enum { STRETCH = 1024, FEWEST_SAMPLES = 64, FEWEST_PROBES = 8, LAGS = 4, WAVES =
 #define MARGIN 1.56
 /* Keeps any one probe from deciding. */
 #define LEAST_CHANCE 0.2
-/* Probes disagree with the samples when their distance, squared, is this many variances. */
-#define DISSENT 3.0
-/* Over the binomial one. Probes cover an exact cycle evenly, as the samples do. */
-#define DRIFT_VARIANCE 0.1
-/* For a cycle whose turns vary so much that it keeps step for only a few samples, and for the short
- * parts of one that takes several periods. Neither can be confirmed well enough to be measured. */
-enum { LOOSE_FACTOR = 3, LONG_CYCLE_FACTOR = 4 };
+/* Of the probes' binomial variance: what covers a bias that they miss by chance. */
+#define UNSEEN_BIAS 0.6
+/* For the short parts of a cycle that takes several periods, which cannot be confirmed well enough
+ * to be measured. */
+enum { LONG_CYCLE_FACTOR = 4 };
 
 /* Of a count of samples: as allowed for, and if they were independent. */
 struct variances {
@@ -163,21 +161,37 @@ static double chance_of_odd(const struct series *series, double difference)
     return CLAMP((difference - half) / (difference + half), LEAST_CHANCE, 1 - LEAST_CHANCE);
 }
 
+static double log_odds(const struct node *branch, double chance, double other_chance)
+{
+    return branch->odd_probes * log(chance / other_chance) +
+           (branch->probes - branch->odd_probes) * log((1 - chance) / (1 - other_chance));
+}
+
 /* In lockstep a probe is as unlike its neighbours as any two samples are. Otherwise it is more like
  * them than they are like each other, by what the trend of the changes says. */
 static double evidence_of(const struct node *branch, const struct series *series)
 {
     const double trend = fmax(series->change[2] - series->change[1], 0);
     const double by_chance = chance_of_odd(series, series->change[1] - trend / 2);
-    const double in_step = fmax(chance_of_odd(series, series->variety), by_chance);
-    return branch->odd_probes * log(in_step / by_chance) +
-           (branch->probes - branch->odd_probes) * log((1 - in_step) / (1 - by_chance));
+    return log_odds(branch, fmax(chance_of_odd(series, series->variety), by_chance), by_chance);
 }
 
 /* A generous standard error for a difference between two chances of change. */
 static double chance_error(const struct series *series)
 {
     return 0.75 / sqrt(series->count);
+}
+
+/* The samples are all of one point in the cycle if more probes than samples strayed from one way,
+ * or if they differ only at random and the probes still stand out from them. */
+static bool is_stuck(const struct node *branch, const struct series *series)
+{
+    if (branch->odd_probes < FEWEST_PROBES)
+        return false;
+    const double expected = chance_of_odd(series, fmax(series->variety, series->change[1]));
+    return branch->odd_probes > series->variety * series->count ||
+           (series->variety - series->change[1] < 3 * chance_error(series) &&
+            log_odds(branch, 1 - LEAST_CHANCE, expected) >= CONVINCING);
 }
 
 /* In a cycle of several periods, samples a turn apart agree more than neighbours do. So do those of
@@ -236,7 +250,7 @@ static void add_surplus(struct lockstep *lockstep, struct node *branch, uint32_t
 /* A sample delays plain work, but not a busy wait for a set time. A cycle that has both lingers
  * under the samples in one and slips past them in the other, steadily, so no swing shows it. */
 static void compare_with_probes(struct lockstep *lockstep, uint32_t stack, struct node *branch,
-                                const struct series *series, bool drifts)
+                                const struct series *series)
 {
     double probes = 0;
     for (unsigned i = 0; i < lockstep->probe_count; i++) {
@@ -250,15 +264,14 @@ static void compare_with_probes(struct lockstep *lockstep, uint32_t stack, struc
         add_surplus(lockstep, branch, series->ways[i], -probes / series->count);
     branch->dissent.samples += series->count;
     branch->dissent.probes += probes;
-    branch->dissent.squares_by_chance += probes * series->variety * (drifts ? DRIFT_VARIANCE : 1);
+    branch->dissent.squares_by_chance += probes * series->variety;
 }
 
-/* The variance of the ways' counts that makes their intervals reach past what the probes say. */
+/* So work in step is known no better than the probes confirm. The variance of its ways' counts. */
 static double variance_from(const struct dissent *dissent)
 {
-    if (dissent->squares <= DISSENT * dissent->squares_by_chance)
-        return 0;
-    return dissent->squares * pow(dissent->samples / dissent->probes, 2);
+    return fmax(dissent->squares, UNSEEN_BIAS * dissent->squares_by_chance) *
+           pow(dissent->samples / fmax(dissent->probes, 1), 2);
 }
 
 static void judge_branch(struct lockstep *lockstep, uint32_t stack, struct node *branch)
@@ -270,23 +283,19 @@ static void judge_branch(struct lockstep *lockstep, uint32_t stack, struct node 
     branch->evidence += evidence_of(branch, &series);
     branch->evidence = CLAMP(branch->evidence, LEAST_EVIDENCE, MOST_EVIDENCE);
     const double binomial = series.variety * series.count;
-    /* More probes than samples strayed from one way, so the samples are all of one point. */
-    if (branch->odd_probes >= FEWEST_PROBES && branch->odd_probes > binomial) {
+    if (is_stuck(branch, &series)) {
         branch->stuck_samples += series.count;
         return;
     }
-    const bool fades = likeness_fades(&series);
     double factor = 1;
-    if (branch->evidence >= (fades ? SUGGESTIVE : LIKELY)) {
-        const double measured = measure_ways(lockstep, &series, ways, false) / fmax(binomial, 1);
-        const bool is_sure = branch->evidence >= CONVINCING, drifts = measured < 0.5;
-        factor = fmax(is_sure ? MARGIN * measured : 1,
-                      !drifts && (fades || !is_sure) ? LOOSE_FACTOR : 1);
-        compare_with_probes(lockstep, stack, branch, &series, drifts);
+    if (branch->evidence >= (likeness_fades(&series) ? SUGGESTIVE : LIKELY)) {
+        if (branch->evidence >= CONVINCING)
+            factor = MARGIN * measure_ways(lockstep, &series, ways, false) / fmax(binomial, 1);
+        compare_with_probes(lockstep, stack, branch, &series);
     } else if (shows_long_cycle(&series)) {
         measure_ways(lockstep, &series, ways, true);
     }
-    branch->as_branch.allowed += factor * binomial;
+    branch->as_branch.allowed += fmax(factor, 1) * binomial;
     branch->as_branch.binomial += binomial;
 }
 
