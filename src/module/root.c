@@ -149,10 +149,12 @@ char *module_real_path(const struct module *module)
     return path_of(fd) ?: g_strdup(module->path);
 }
 
-bool module_shares_file(const struct module *module, const char *path)
+int module_find_shared_file(const struct module *module, const char *path)
 {
     scoped_fd int fd = root_find(private_of(module)->root, path, true);
     struct stat theirs, ours;
-    return fd >= 0 && fstat(fd, &theirs) == 0 && S_ISREG(theirs.st_mode) &&
-           stat(path, &ours) == 0 && theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
+    const bool is_shared = fd >= 0 && fstat(fd, &theirs) == 0 && S_ISREG(theirs.st_mode) &&
+                           stat(path, &ours) == 0 && theirs.st_dev == ours.st_dev &&
+                           theirs.st_ino == ours.st_ino;
+    return is_shared ? g_steal_fd(&fd) : -1;
 }

@@ -1,12 +1,9 @@
 #include "dwarf_open.h"
 
+#include "confine.h"
+
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
-#include <signal.h>
-#include <time.h>
-#include <unistd.h>
-
-enum { SPLIT_FILE_PATIENCE_S = 1 };
 
 static bool open_file(struct dwarf_file *file, Elf *elf, bool with_lines, GError **error)
 {
@@ -59,8 +56,8 @@ void dwarf_files_close(struct dwarf_files *files)
     g_clear_pointer(&files->supplement_module, module_unref);
 }
 
-/* libdw opens the .dwo file itself, in our root, and would wait for ever on a FIFO. */
-static bool split_file_is_safe(const struct module *debug, Dwarf_Die *unit)
+/* libdw opens the .dwo file itself, in our root. */
+static int find_split_file(const struct module *debug, Dwarf_Die *unit)
 {
     Dwarf_Attribute value;
     const char *folder = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &value));
@@ -68,32 +65,30 @@ static bool split_file_is_safe(const struct module *debug, Dwarf_Die *unit)
     if (!name)
         name = dwarf_formstring(dwarf_attr(unit, DW_AT_GNU_dwo_name, &value));
     if (!name)
-        return false;
+        return -1;
     g_autofree char *path = g_build_filename(*name == '/' || !folder ? "" : folder, name, NULL);
-    return module_shares_file(debug, path);
+    return module_find_shared_file(debug, path);
 }
 
-static void interrupt(int number G_GNUC_UNUSED)
+/* Replaces a skeleton unit by its contents, or by zeros. */
+static void read_split_unit(void *die)
 {
+    Dwarf_CU *skeleton = ((Dwarf_Die *)die)->cu;
+    dwarf_cu_info(skeleton, NULL, NULL, NULL, die, NULL, NULL, NULL);
 }
 
-/* The file can be swapped after that check, or be under a lease, so a timer ends libdw's wait. */
+/* The file can be swapped after it was found, or be under a lease. */
 static void open_split_file(struct dwarf_files *files, Dwarf_Die *unit, Dwarf_Die *contents)
 {
-    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGRTMIN};
-    event._sigev_un._tid = gettid();
-    timer_t timer;
-    if (timer_create(CLOCK_MONOTONIC, &event, &timer) != 0)
+    scoped_fd int file = files->split_file_hung ? -1 : find_split_file(files->main_module, unit);
+    if (file < 0)
         return;
-    struct sigaction before;
-    sigaction(SIGRTMIN, &(struct sigaction){.sa_handler = interrupt}, &before);
-    const struct timespec patience = {.tv_sec = SPLIT_FILE_PATIENCE_S};
-    const uint64_t overdue_ns = now_ns() + SPLIT_FILE_PATIENCE_S * NS_PER_S;
-    timer_settime(timer, 0, &(struct itimerspec){patience, patience}, NULL);
-    dwarf_cu_info(unit->cu, NULL, NULL, NULL, contents, NULL, NULL, NULL);
-    timer_delete(timer);
-    sigaction(SIGRTMIN, &before, NULL);
-    files->split_file_hung = !contents->addr && now_ns() >= overdue_ns;
+    Dwarf_Die die = *unit;
+    const bool in_time = call_confined(file, read_split_unit, &die);
+    if (die.addr && die.cu != unit->cu)
+        *contents = die;
+    else
+        files->split_file_hung = !in_time;
 }
 
 bool dwarf_unit_contents(struct dwarf_files *files, Dwarf_Die *unit, Dwarf_Die *contents)
@@ -103,7 +98,6 @@ bool dwarf_unit_contents(struct dwarf_files *files, Dwarf_Die *unit, Dwarf_Die *
     *contents = type == DW_UT_skeleton ? (Dwarf_Die){0} : *unit;
     if (type != DW_UT_skeleton)
         return true;
-    if (!files->split_file_hung && split_file_is_safe(files->main_module, unit))
-        open_split_file(files, unit, contents);
+    open_split_file(files, unit, contents);
     return contents->addr && !names_a_supplement(dwarf_cu_getdwarf(contents->cu));
 }
