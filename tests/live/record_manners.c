@@ -212,7 +212,7 @@ TEST(progress_shows_on_a_terminal_only)
 TEST(progress_keeps_out_of_the_commands_output_and_gives_the_terminal_back)
 {
     need_sampling();
-    write_file("talk", "seq 30; printf Name:; read name; echo hi $name; read name\n");
+    write_file("talk", "echo $$ >pid; seq 30; printf Name:; read name; echo hi $name; read name\n");
     start_terminal("env PS1=ready: bash --norc");
     press("'errbar -o p.folded sh talk' Enter");
     see("Ctrl-C stops");
@@ -222,6 +222,7 @@ TEST(progress_keeps_out_of_the_commands_output_and_gives_the_terminal_back)
     const char *all_rows_scroll = "[ $(" TMUX "display -p '#{scroll_region_lower}') = 19 ]";
     press("C-z");
     see("Stopped");
+    wait_until("grep -q '^State:.T' /proc/$(<pid)/status"); /* or it could still read a key */
     run_ok("%s", all_rows_scroll);
     assert_lacks(screen(), "Ctrl-C stops");
     press("fg Enter");

@@ -62,7 +62,9 @@ static json_object *assert_all_time_is_counted(const char *options, const char *
                              json_number(report, "/period_ns") / 1e9;
     const double all_s = json_number(report, "/samples") * json_number(report, "/period_ns") / 1e9;
     const double clocks_s = json_number(report, "/user_s") + json_number(report, "/system_s");
-    ck_assert_msg(fabs(counted_s - charged_s) <= 0.03 * charged_s + 0.003 &&
+    /* The end of a task, which is slow with many emulated CPUs, stands under the shell's name. */
+    const double slack_s = 0.003 + (is_emulated() ? 0.0005 * g_get_num_processors() : 0);
+    ck_assert_msg(fabs(counted_s - charged_s) <= 0.03 * charged_s + slack_s &&
                       fabs(all_s - clocks_s) <= 0.03 * clocks_s,
                   "%.3f s counted of %.3f, and %.3f of %.3f", counted_s, charged_s, all_s,
                   clocks_s);

@@ -74,7 +74,10 @@ json_object *json_parse(const char *text);
 /* The number at a JSON pointer such as "/functions/0/self/share". */
 double json_number(json_object *root, const char *pointer);
 
-#define assert_contains(text, part)                                                                \
-    ck_assert_msg(strstr(text, part), "no '%s' in:\n%.3000s", part, text)
-#define assert_lacks(text, part)                                                                   \
-    ck_assert_msg(!strstr(text, part), "unwanted '%s' in:\n%.3000s", part, text)
+#define assert_text(text, holds, complaint, part)                                                  \
+    do {                                                                                           \
+        const char *const asserted = (text);                                                       \
+        ck_assert_msg(holds(asserted, part), complaint " '%s' in:\n%.3000s", part, asserted);      \
+    } while (0)
+#define assert_contains(text, part) assert_text(text, strstr, "no", part)
+#define assert_lacks(text, part) assert_text(text, !strstr, "unwanted", part)
