@@ -97,6 +97,13 @@ void tree_destroy(struct tree *tree);
 typedef struct tree Tree;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Tree, tree_destroy)
 
+/* Where a node's subtree lies among the nodes in depth-first order. */
+struct tree_span {
+    uint32_t start, end;
+};
+/* An array by node, which the caller frees. */
+struct tree_span *tree_spans(const struct tree *tree);
+
 /* Whether samples were dropped, by the view or before the profile was saved. */
 bool tree_is_narrowed(const struct tree *tree);
 

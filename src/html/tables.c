@@ -55,19 +55,10 @@ static json_object *nodes_json(const struct tree *tree, uint32_t *place)
 {
     const struct tree_node *nodes = tree->nodes.rows;
     const uint32_t count = tree->nodes.count;
-    g_autofree uint32_t *size = g_new0(uint32_t, count);
-    for (uint32_t i = count; i--;) {
-        size[i]++;
-        if (nodes[i].parent != NO_ID)
-            size[nodes[i].parent] += size[i];
-    }
-    g_autofree uint32_t *next_free = g_new(uint32_t, count);
-    g_autofree uint32_t *node_at = g_new(uint32_t, count + 1);
-    for (uint32_t i = 0, next_root = 1; i < count; i++) {
-        uint32_t *next = nodes[i].parent == NO_ID ? &next_root : &next_free[nodes[i].parent];
-        place[i] = *next;
-        *next += size[i];
-        next_free[i] = place[i] + 1;
+    g_autofree struct tree_span *spans = tree_spans(tree);
+    g_autofree uint32_t *node_at = g_new0(uint32_t, count + 1);
+    for (uint32_t i = 0; i < count; i++) {
+        place[i] = spans[i].start + 1;
         node_at[place[i]] = i;
     }
 
@@ -76,7 +67,7 @@ static json_object *nodes_json(const struct tree *tree, uint32_t *place)
     append_number(sizes, count + 1);
     for (uint32_t at = 1; at <= count; at++) {
         append_number(keys, 2 * (uint64_t)nodes[node_at[at]].function + nodes[node_at[at]].inlined);
-        append_number(sizes, size[node_at[at]]);
+        append_number(sizes, spans[node_at[at]].end - spans[node_at[at]].start);
     }
     json_object *columns = json_object_new_object();
     put_column(columns, "key", keys);

@@ -22,8 +22,7 @@ static void open_probe(struct channel *channel, struct perf_event_attr attr, pid
     fd_clear(&channel->probe_fd);
     channel->probe_fd = perf_open(&attr, pid, channel->cpu, flags);
     uint64_t source = 0;
-    if (ioctl(channel->probe_fd, PERF_EVENT_IOC_ID, &source) ||
-        ioctl(channel->probe_fd, PERF_EVENT_IOC_SET_OUTPUT, channel->fd))
+    if (!join_ring(channel->probe_fd, channel->fd, &source))
         fd_clear(&channel->probe_fd);
     else
         channel->former_probe_source = atomic_exchange(&channel->probe_source, source);

@@ -68,6 +68,12 @@ void drop_side_records(struct perf_event_attr *attr)
     attr->context_switch = 0;
 }
 
+bool join_ring(int fd, int ring_fd, uint64_t *source)
+{
+    return ioctl(fd, PERF_EVENT_IOC_ID, source) == 0 &&
+           ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring_fd) == 0;
+}
+
 /* Gives up, one at a time, what this kernel lacks or this user may not have. */
 static bool negotiate(struct sampler *sampler, GError **error)
 {

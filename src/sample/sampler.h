@@ -49,6 +49,8 @@ enum { SPARE_DESCRIPTORS = 64 };
 int perf_open(struct perf_event_attr *attr, pid_t pid, int cpu, unsigned long flags);
 /* For a second event on the same tasks, which must not report them and their mappings again. */
 void drop_side_records(struct perf_event_attr *attr);
+/* Sends an event's records to a ring, and gives the id that they will bear. Sets errno if not. */
+bool join_ring(int fd, int ring_fd, uint64_t *source);
 
 /* Opens `attr` on every CPU, and the switches' events if wanted. Returns 0 or an errno value. */
 int sampler_open_everywhere(struct sampler *sampler, struct perf_event_attr attr, pid_t pid,

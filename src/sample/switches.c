@@ -67,7 +67,7 @@ int switch_sampling_open(struct switch_sampling *sampling, struct perf_event_att
             return errno;
         g_array_append_val(every ? sampling->every_fds : sampling->some_fds, fd);
         uint64_t source = 0;
-        if (ioctl(fd, PERF_EVENT_IOC_ID, &source) || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring_fd))
+        if (!join_ring(fd, ring_fd, &source))
             return errno;
         g_hash_table_insert(
             sampling->cause_of_source, GSIZE_TO_POINTER(source),

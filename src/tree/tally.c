@@ -46,31 +46,39 @@ static void tally_self(struct tree *tree)
     }
 }
 
-/* A function's outermost nodes are those that lie in no earlier subtree of its own. Passes in the
- * order of the rows find them several times faster than a walk along the links. */
+/* Passes in the order of the rows are several times faster than a walk along the links. */
+struct tree_span *tree_spans(const struct tree *tree)
+{
+    const struct tree_node *nodes = tree->nodes.rows;
+    const uint32_t count = tree->nodes.count;
+    struct tree_span *spans = g_new0(struct tree_span, count);
+    /* Each end is first the subtree's size, and then moves on as its children are placed. */
+    for (uint32_t i = count; i--;) {
+        spans[i].end++;
+        if (nodes[i].parent != NO_ID)
+            spans[nodes[i].parent].end += spans[i].end;
+    }
+    for (uint32_t i = 0, next_root = 0; i < count; i++) {
+        uint32_t *next = nodes[i].parent == NO_ID ? &next_root : &spans[nodes[i].parent].end;
+        const uint32_t size = spans[i].end;
+        spans[i] = (struct tree_span){*next, *next + 1};
+        *next += size;
+    }
+    return spans;
+}
+
+/* A function's outermost nodes are those that lie in no earlier subtree of its own. */
 static void tally_cumulative(struct tree *tree)
 {
     const struct tree_node *nodes = tree->nodes.rows;
     const uint32_t count = tree->nodes.count;
-    g_autofree struct span {
-        uint32_t size, place, next_place; /* of the subtree, in depth-first order */
-    } *spans = g_new0(struct span, count);
-    for (uint32_t i = count; i--;) {
-        spans[i].size++;
-        if (nodes[i].parent != NO_ID)
-            spans[nodes[i].parent].size += spans[i].size;
-    }
+    g_autofree struct tree_span *spans = tree_spans(tree);
     g_autofree struct visit {
         uint32_t function; /* then NO_ID unless it is outermost */
         uint32_t end;
-    } *visits = g_new(struct visit, count);
-    for (uint32_t i = 0, next_root = 0; i < count; i++) {
-        uint32_t *next = nodes[i].parent == NO_ID ? &next_root : &spans[nodes[i].parent].next_place;
-        spans[i].place = *next;
-        spans[i].next_place = *next + 1;
-        *next += spans[i].size;
-        visits[spans[i].place] = (struct visit){nodes[i].function, *next};
-    }
+    } *visits = g_new0(struct visit, count);
+    for (uint32_t i = 0; i < count; i++)
+        visits[spans[i].start] = (struct visit){nodes[i].function, spans[i].end};
     g_autofree uint32_t *covered_until = g_new0(uint32_t, tree->functions.count);
     for (uint32_t place = 0; place < count; place++) {
         if (place < covered_until[visits[place].function])
@@ -79,7 +87,7 @@ static void tally_cumulative(struct tree *tree)
             covered_until[visits[place].function] = visits[place].end;
     }
     for (uint32_t i = 0; i < count; i++) {
-        if (visits[spans[i].place].function == NO_ID)
+        if (visits[spans[i].start].function == NO_ID)
             continue;
         struct tree_function *row = &tree->functions.rows[nodes[i].function];
         tally_add(&row->cumulative, &nodes[i].cumulative);

@@ -46,9 +46,6 @@ TEST(thousands_of_threads_need_no_ulimit_from_the_user)
     assert_contains(refused.err, "ulimit -n ");
     run_ok("ulimit -Sn 512; errbar -d 10ms -p %d", scene);
     const pid_t errbar = start_recording(format("-p %d", scene));
-    /* On many emulated CPUs, the attach takes longer than start_recording allows for. */
-    if (is_emulated() && g_get_num_processors() > 2)
-        wait_until("grep -q poll /proc/%d/wchan", errbar);
     write_file("go", "");
     ck_assert_int_eq(finish(errbar), 0);
     assert_samples(read_file("out"), ";worker;first", 80);

@@ -33,11 +33,11 @@ const char *plugin_built(const char *name, const char *flags);
 
 /* Starts a scene of work.c, and returns once it waits for the word to go. */
 pid_t start_scene(const char *command);
-/* A shell condition on the errbar whose id is $p. Linux 5.10 has no wchan, but an emulated
- * machine's clock can be relied on. */
+/* A shell condition on the errbar whose id is $p. Linux 5.10 has no wchan on x86-64, where poll and
+ * ppoll have these numbers. */
 #define IS_RECORDING                                                                               \
-    "grep -qsx errbar-drain /proc/$p/task/*/comm && { grep -q poll /proc/$p/wchan || "             \
-    "{ [ \"$ERRBAR_THROWAWAY_MACHINE\" ] && sleep 0.2; }; }"
+    "grep -qsx errbar-drain /proc/$p/task/*/comm && "                                              \
+    "grep -qsE 'poll|^(7|271) ' /proc/$p/wchan /proc/$p/syscall"
 /* Starts `errbar ARGUMENTS` with its output in the files "out" and "err", and returns once it is
  * recording. */
 pid_t start_recording(const char *arguments);
