@@ -52,9 +52,6 @@ int open_regular_file(const char *path, bool follow);
 struct module *module_open_beside(const struct module *module, const char *path);
 /* The module's path with its links resolved inside its root. The caller frees it. */
 char *module_real_path(const struct module *module);
-/* An O_PATH descriptor, which the caller closes, if a path leads to one and the same regular file
- * in the module's root and in ours. Otherwise -1. */
-int module_find_shared_file(const struct module *module, const char *path);
 
 /* MODULE_JIT: a descriptor, which the module keeps, for the jitdump file that the process
  * mapped, or -1 while it has mapped none. Read it with pread. */

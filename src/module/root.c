@@ -148,13 +148,3 @@ char *module_real_path(const struct module *module)
     scoped_fd int fd = root_find(private_of(module)->root, module->path, true);
     return path_of(fd) ?: g_strdup(module->path);
 }
-
-int module_find_shared_file(const struct module *module, const char *path)
-{
-    scoped_fd int fd = root_find(private_of(module)->root, path, true);
-    struct stat theirs, ours;
-    const bool is_shared = fd >= 0 && fstat(fd, &theirs) == 0 && S_ISREG(theirs.st_mode) &&
-                           stat(path, &ours) == 0 && theirs.st_dev == ours.st_dev &&
-                           theirs.st_ino == ours.st_ino;
-    return is_shared ? g_steal_fd(&fd) : -1;
-}

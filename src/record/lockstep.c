@@ -9,6 +9,7 @@ enum { STRETCH = 1024, FEWEST_SAMPLES = 64, FEWEST_PROBES = 8, LAGS = 4, WAVES =
 #define SUGGESTIVE 0.7
 #define LEAST_EVIDENCE (-6.0)
 #define MOST_EVIDENCE 20.0
+#define WEAK_EVIDENCE_KEPT 0.75
 /* A variance from so few waves is itself unsure: Student's 95% point over Gauss's, squared. */
 #define MARGIN 1.56
 /* Keeps any one probe from deciding. */
@@ -33,7 +34,7 @@ struct dissent {
 /* A stack is a branch if its samples part ways there, and a way of the branch that called it. */
 struct node {
     unsigned probes, odd_probes; /* that parted here, and have not been judged */
-    double evidence;
+    double evidence, evidence_of_one_point;
     unsigned stuck_samples;
     struct variances as_branch, as_way; /* sums over the stretches judged */
     struct dissent dissent;
@@ -182,16 +183,28 @@ static double chance_error(const struct series *series)
     return 0.75 / sqrt(series->count);
 }
 
+/* Weak evidence fades, or in a long run chance alone would at times add up to enough. */
+static void add_evidence(double *evidence, double more)
+{
+    const double kept = *evidence > 0 && *evidence < CONVINCING ? WEAK_EVIDENCE_KEPT : 1;
+    *evidence = CLAMP(kept * *evidence + more, LEAST_EVIDENCE, MOST_EVIDENCE);
+}
+
+/* That the probes stand out from the samples more than the samples do from each other. */
+static double evidence_of_one_point(const struct node *branch, const struct series *series)
+{
+    const double difference = fmax(series->variety, series->change[1]);
+    return log_odds(branch, 1 - LEAST_CHANCE, chance_of_odd(series, difference));
+}
+
 /* The samples are all of one point in the cycle if more probes than samples strayed from one way,
- * or if they differ only at random and the probes still stand out from them. */
+ * or if they differ only at random and the probes still stand out. */
 static bool is_stuck(const struct node *branch, const struct series *series)
 {
-    if (branch->odd_probes < FEWEST_PROBES)
-        return false;
-    const double expected = chance_of_odd(series, fmax(series->variety, series->change[1]));
-    return branch->odd_probes > series->variety * series->count ||
-           (series->variety - series->change[1] < 3 * chance_error(series) &&
-            log_odds(branch, 1 - LEAST_CHANCE, expected) >= CONVINCING);
+    return branch->odd_probes >= FEWEST_PROBES &&
+           (branch->odd_probes > series->variety * series->count ||
+            (series->variety - series->change[1] < 3 * chance_error(series) &&
+             branch->evidence_of_one_point >= CONVINCING));
 }
 
 /* In a cycle of several periods, samples a turn apart agree more than neighbours do. So do those of
@@ -280,8 +293,8 @@ static void judge_branch(struct lockstep *lockstep, uint32_t stack, struct node 
     g_autoptr(GHashTable) ways = follow_branch(lockstep, stack, &series);
     if (series.count < FEWEST_SAMPLES)
         return;
-    branch->evidence += evidence_of(branch, &series);
-    branch->evidence = CLAMP(branch->evidence, LEAST_EVIDENCE, MOST_EVIDENCE);
+    add_evidence(&branch->evidence, evidence_of(branch, &series));
+    add_evidence(&branch->evidence_of_one_point, evidence_of_one_point(branch, &series));
     const double binomial = series.variety * series.count;
     if (is_stuck(branch, &series)) {
         branch->stuck_samples += series.count;

@@ -1,6 +1,6 @@
 #include "dwarf_open.h"
 
-#include "confine.h"
+#include "lend.h"
 
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
@@ -56,8 +56,7 @@ void dwarf_files_close(struct dwarf_files *files)
     g_clear_pointer(&files->supplement_module, module_unref);
 }
 
-/* libdw opens the .dwo file itself, in our root. */
-static int find_split_file(const struct module *debug, Dwarf_Die *unit)
+static int open_split_file(const struct module *debug, Dwarf_Die *unit)
 {
     Dwarf_Attribute value;
     const char *folder = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &value));
@@ -67,37 +66,21 @@ static int find_split_file(const struct module *debug, Dwarf_Die *unit)
     if (!name)
         return -1;
     g_autofree char *path = g_build_filename(*name == '/' || !folder ? "" : folder, name, NULL);
-    return module_find_shared_file(debug, path);
+    return module_open_in_root(debug, path, true);
 }
 
-/* Replaces a skeleton unit by its contents, or by zeros. */
-static void read_split_unit(void *die)
-{
-    Dwarf_CU *skeleton = ((Dwarf_Die *)die)->cu;
-    dwarf_cu_info(skeleton, NULL, NULL, NULL, die, NULL, NULL, NULL);
-}
-
-/* The file can be swapped after it was found, or be under a lease. */
-static void open_split_file(struct dwarf_files *files, Dwarf_Die *unit, Dwarf_Die *contents)
-{
-    scoped_fd int file = files->split_file_hung ? -1 : find_split_file(files->main_module, unit);
-    if (file < 0)
-        return;
-    Dwarf_Die die = *unit;
-    const bool in_time = call_confined(file, read_split_unit, &die);
-    if (die.addr && die.cu != unit->cu)
-        *contents = die;
-    else
-        files->split_file_hung = !in_time;
-}
-
-bool dwarf_unit_contents(struct dwarf_files *files, Dwarf_Die *unit, Dwarf_Die *contents)
+bool dwarf_unit_contents(const struct dwarf_files *files, Dwarf_Die *unit, Dwarf_Die *contents)
 {
     uint8_t type = 0;
     dwarf_cu_info(unit->cu, NULL, &type, NULL, NULL, NULL, NULL, NULL);
     *contents = type == DW_UT_skeleton ? (Dwarf_Die){0} : *unit;
     if (type != DW_UT_skeleton)
         return true;
-    open_split_file(files, unit, contents);
+    const int file = open_split_file(files->main_module, unit);
+    if (file < 0)
+        return false;
+    lend_begin(file);
+    dwarf_cu_info(unit->cu, NULL, NULL, NULL, contents, NULL, NULL, NULL);
+    lend_end();
     return contents->addr && !names_a_supplement(dwarf_cu_getdwarf(contents->cu));
 }

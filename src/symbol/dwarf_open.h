@@ -16,7 +16,6 @@ struct dwarf_files {
     struct dwarf_file main, supplement;
     const struct module *main_module; /* borrowed */
     struct module *supplement_module;
-    bool split_file_hung; /* so no other is tried */
 };
 
 /* Call dwarf_files_close even after a failure. */
@@ -25,4 +24,4 @@ bool dwarf_files_open(struct dwarf_files *files, struct debug_search *search,
 void dwarf_files_close(struct dwarf_files *files);
 
 /* The entry that has the unit's functions below it: the unit itself, or its part in a .dwo file. */
-bool dwarf_unit_contents(struct dwarf_files *files, Dwarf_Die *unit, Dwarf_Die *contents);
+bool dwarf_unit_contents(const struct dwarf_files *files, Dwarf_Die *unit, Dwarf_Die *contents);

@@ -28,8 +28,8 @@ TEST(threads_that_start_and_die_during_the_attach_count_once)
         const double seen_s =
             json_number(report, "/observed") * json_number(report, "/period_ns") / 1e9;
         const double used_s = json_number(report, "/user_s") + json_number(report, "/system_s");
-        /* A thread that was missed takes all later ones with it. */
-        ck_assert_msg(seen_s > 0.5 * used_s - 0.005 && seen_s < 1.25 * used_s + 0.005,
+        ck_assert_msg(seen_s > (is_emulated() ? 0.5 : 0.7) * used_s - 0.005 &&
+                          seen_s < 1.25 * used_s + 0.005,
                       "%.3f s seen of %.3f", seen_s, used_s);
     }
 }

@@ -73,8 +73,7 @@ TEST_LOOP(a_debug_file_outside_the_targets_root_is_not_read, G_N_ELEMENTS(split_
     const char *folded = run_ok("%s", record);
     assert_samples(folded, ";main", 30);
     assert_lacks(folded, "inlined");
-    assert_samples(run_ok("mkdir -p jail$PWD; cp -al outside jail$PWD; %s", record), ";inlined",
-                   30);
+    assert_samples(run_ok("mkdir -p jail$PWD; mv outside jail$PWD; %s", record), ";inlined", 30);
 }
 
 static const char *toy_jit(void)

@@ -252,7 +252,7 @@ TEST(top_shows_the_holder)
 {
     need_sampling();
     start_terminal("env PS1=ready HISTFILE= bash --norc");
-    press(format("'errbar top -m lock -p %d' Enter", start("%s 20000 >/dev/null", service())));
+    press(format("'errbar top -m lock -p %d' Enter", start("%s 200000 >/dev/null", service())));
     see("^ *(9[0-9.]+|100)% .*recv +libc");
     press("q");
 }

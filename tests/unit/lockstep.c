@@ -104,6 +104,39 @@ TEST_LOOP(other_work_keeps_its_binomial_bounds, G_N_ELEMENTS(not_in_step))
     ck_assert_uint_le(simulate(not_in_step[_i]).widened, 1);
 }
 
+/* Whether bounds widen, when the samples fall at random on two places, and a share `elsewhere` of
+ * the probes on a third. There is a probe for every `spacing` samples. */
+static bool widens(unsigned samples, unsigned spacing, double elsewhere, GRand *random)
+{
+    g_autoptr(Profile) profile = profile_create(MODE_CPU);
+    struct lockstep *lockstep = lockstep_create(profile);
+    const uint32_t places[] = {profile_stack(profile, NO_ID, 0), profile_stack(profile, NO_ID, 1),
+                               profile_stack(profile, NO_ID, 2)};
+    for (unsigned i = 0; i < samples; i++) {
+        if (i % spacing == 0)
+            lockstep_add_probe(
+                lockstep, places[g_rand_double(random) < elsewhere ? 2 : g_rand_boolean(random)]);
+        lockstep_add_sample(lockstep, places[g_rand_boolean(random)], 1);
+    }
+    g_autofree struct lockstep_factors *factors = lockstep_factors(lockstep);
+    lockstep_destroy(lockstep);
+    return factors && factors[places[0]].any * factors[places[0]].split > 4;
+}
+
+TEST(samples_held_in_one_part_of_a_cycle_are_found_though_they_vary)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    for (int run = 0; run < 20; run++)
+        ck_assert(widens(600, 4, 0.9, random));
+}
+
+TEST(chance_does_not_add_up_in_a_long_run)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    for (int run = 0; run < 10; run++)
+        ck_assert(!widens(300000, 80, 0, random));
+}
+
 TEST(threads_that_take_turns_are_not_in_step)
 {
     g_autoptr(Profile) profile = profile_create(MODE_CPU);

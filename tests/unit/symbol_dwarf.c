@@ -113,7 +113,7 @@ TEST(a_missing_dwo_file_leaves_symbols_and_a_note)
     assert_contains(notes_text(bench->notes), ".dwo");
 }
 
-/* As with a FIFO that takes the file's place at the last moment, the open would wait. */
+/* A plain open would wait for the lease to end. */
 TEST(a_dwo_file_that_does_not_open_is_given_up)
 {
     const char *name =
