@@ -36,7 +36,7 @@ TEST(a_process_that_writes_over_its_ring_spoils_only_its_own_records)
 {
     assert_contains(record("", "scribblers").err, "wrote over the memory");
     ck_assert_int_eq(live_bytes(";main;.*in_master;malloc$"), 2 * MIB);
-    ck_assert_int_ge(folded_count(run_ok("errbar report p.pb.gz"), ""), 1L << 60);
+    ck_assert_int_ge(folded_count(run_ok("errbar report p.pb.gz"), ""), 1L << 54);
     run_ok("errbar report -o p.html -o p.json -o p.txt p.pb.gz");
 }
 

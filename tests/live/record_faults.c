@@ -107,9 +107,8 @@ TEST(a_program_started_while_records_were_lost_is_found)
     need_sampling();
     write_file("job", format("%s -w phases 200 0 0; touch full; exec %s 700", work_program(),
                              plugin_built("alpha", "")));
-    const pid_t errbar =
-        start_recording("-F 4000 --ring-size 512 -o p.folded -o p.json -- sh -c "
-                        "'echo $$ >pid; exec taskset -c $(cut -d\\  -f39 /proc/$$/stat) sh job'");
+    const pid_t errbar = start_recording("-F 4000 --ring-size 512 -o p.folded -o p.json -- sh -c "
+                                         "'echo $$ >pid; exec " ON_ONE_CPU " sh job'");
     wait_until("[ -e ready ]");
     kill(errbar, SIGSTOP);
     write_file("go", "");

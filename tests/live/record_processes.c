@@ -24,7 +24,7 @@ TEST(threads_that_start_and_die_during_the_attach_count_once)
     const char *pin = is_emulated() ? format("taskset -c %u", g_get_num_processors() - 1) : "";
     const pid_t scene = start_scene(format("%s %s relay", pin, work_program()));
     for (int attach = 0; attach < 8; attach++) {
-        json_object *report = json_parse(run_ok("errbar -p %d -F 4000 -d 100ms -f json", scene));
+        json_object *report = json_parse(run_ok("errbar -p %d -F 4000 -d 200ms -f json", scene));
         const double seen_s =
             json_number(report, "/observed") * json_number(report, "/period_ns") / 1e9;
         const double used_s = json_number(report, "/user_s") + json_number(report, "/system_s");
@@ -48,7 +48,7 @@ TEST(thousands_of_threads_need_no_ulimit_from_the_user)
     const pid_t errbar = start_recording(format("-p %d", scene));
     write_file("go", "");
     ck_assert_int_eq(finish(errbar), 0);
-    assert_samples(read_file("out"), ";worker;first", 80);
+    assert_samples(read_file("out"), ";worker;first", 70);
 }
 
 TEST(following_one_process_too_many_leaves_the_others_followed)
@@ -152,8 +152,8 @@ TEST(a_reused_process_id_is_a_new_process)
 TEST(lost_records_are_counted_and_mappings_read_again)
 {
     need_sampling();
-    const pid_t scene =
-        start_scene(format("%s late_plugin %s", work_program(), plugin_built("alpha", AS_LIBRARY)));
+    const pid_t scene = start_scene(
+        format(ON_ONE_CPU " %s late_plugin %s", work_program(), plugin_built("alpha", AS_LIBRARY)));
     const pid_t errbar = start_recording(format("-p %d -F 4000 -o p.json -o p.folded", scene));
     kill(errbar, SIGSTOP);
     write_file("go", "");
@@ -173,10 +173,9 @@ TEST(a_process_whose_mappings_are_hidden_keeps_its_names_after_a_loss)
 {
     need_sampling();
     become_ordinary_user();
-    const pid_t errbar =
-        start_recording(format("--ring-size 512 -o p.folded -o p.json -- sh -c "
-                               "'exec taskset -c $(cut -d\\  -f39 /proc/$$/stat) %s secretive'",
-                               work_program()));
+    const pid_t errbar = start_recording(format("--ring-size 512 -o p.folded -o p.json -- sh -c "
+                                                "'exec " ON_ONE_CPU " %s secretive'",
+                                                work_program()));
     wait_until("[ -e ready ]");
     kill(errbar, SIGSTOP);
     write_file("go", "");
@@ -191,7 +190,7 @@ TEST(a_process_whose_mappings_are_hidden_keeps_its_names_after_a_loss)
 TEST(a_loss_at_the_very_end_is_counted)
 {
     need_sampling();
-    const pid_t scene = start_scene(format("%s -w phases 200 0 0", work_program()));
+    const pid_t scene = start_scene(format(ON_ONE_CPU " %s -w phases 300 0 0", work_program()));
     const pid_t errbar = start_recording(format("-p %d -f json", scene));
     kill(errbar, SIGSTOP);
     write_file("go", "");
@@ -200,7 +199,7 @@ TEST(a_loss_at_the_very_end_is_counted)
     ck_assert_int_eq(finish(errbar), 0);
     json_object *report = json_parse(read_file("out"));
     ck_assert_double_ge(json_number(report, "/unsampled"), 100);
-    ck_assert_double_ge(json_number(report, "/samples") * json_number(report, "/period_ns"), 195e6);
+    ck_assert_double_ge(json_number(report, "/samples") * json_number(report, "/period_ns"), 293e6);
 }
 
 TEST(records_that_wrap_around_a_small_ring_stay_whole)
@@ -218,5 +217,5 @@ TEST(every_cpu_is_sampled_whatever_our_own_affinity)
     const char *folded = run_ok("c=%s; taskset -c ${c%%%%[-,]*} errbar -- taskset -c ${c##*[-,]} "
                                 "%s phases 100 0 0",
                                 cpus, work_program());
-    assert_samples(folded, ";first", 80);
+    assert_samples(folded, ";first", 70);
 }

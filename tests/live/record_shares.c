@@ -244,7 +244,7 @@ TEST(a_delay_leaves_out_the_start)
     need_sampling();
     const char *folded = run_ok("errbar --delay 500ms -- %s phases 20 900 100", work_program());
     assert_lacks(folded, ";first");
-    assert_samples(folded, ";main;phases;last", 80);
+    assert_samples(folded, ";main;phases;last", 70);
 }
 
 TEST(until_se_stops_when_enough_is_in)

@@ -24,6 +24,8 @@ void need_namespaces(void);
 
 /* Runs a command with a sysctl changed meanwhile, on a throwaway machine. */
 struct ran run_with_setting(const char *name, int value, const char *command);
+/* Before a command whose samples must all fall into one ring. */
+#define ON_ONE_CPU "taskset -c $(cut -d\\  -f39 /proc/$$/stat)"
 #define AS_NOBODY "setpriv --reuid 65534 --regid 65534 --clear-groups"
 
 const char *work_program(void);

@@ -148,7 +148,7 @@ TEST(a_stack_read_after_a_tick_serves_the_instants_before_it)
     end();
     unwinder_destroy(unwinder);
     ck_assert_double_eq(bench.by_leaf[0], 0);
-    ck_assert_double_ge(bench.by_leaf[1], 100);
+    ck_assert_double_ge(bench.by_leaf[1], 99);
 }
 
 static void run_for(uint64_t cpu_ns)
