@@ -78,10 +78,12 @@ TEST_LOOP(yama_costs_only_the_stacks_of_blocked_threads, 3)
     const struct ran launched =
         run_with_setting(yama, _i, format(AS_NOBODY " errbar -m wall -- %s", job));
     assert_samples(launched.out, _i < 2 ? asleep : unseen, 40);
-    write_file("attach", format("%s -w phases 200 600 0 & errbar -m wall -p $! & p=$!\n"
-                                "until " IS_RECORDING "; do kill -0 $p || break; sleep 0.01; done\n"
-                                "touch go; wait $p",
-                                work_program()));
+    /* On Linux 5.10, Yama also hides that errbar is recording. */
+    write_file("attach",
+               format("%s -w phases 200 600 0 & errbar -m wall -p $! & p=$!\n"
+                      "for i in $(seq 100); do " IS_RECORDING " && break; sleep 0.01; done\n"
+                      "touch go; wait $p",
+                      work_program()));
     const struct ran attached = run_with_setting(yama, _i, AS_NOBODY " sh attach");
     assert_samples(attached.out, ";main;phases;first", 5);
     assert_samples(attached.out, _i < 1 ? asleep : unseen, 40);
