@@ -46,7 +46,8 @@ TEST(thousands_of_threads_need_no_ulimit_from_the_user)
     assert_contains(refused.err, "ulimit -n ");
     run_ok("ulimit -Sn 512; errbar -d 10ms -p %d", scene);
     const pid_t errbar = start_recording(format("-p %d", scene));
-    write_file("go", "");
+    /* The worker's CPU would stall while errbar first reads all the threads on another. */
+    run_ok("sleep %d; touch go", is_emulated());
     ck_assert_int_eq(finish(errbar), 0);
     assert_samples(read_file("out"), ";worker;first", 70);
 }
@@ -154,7 +155,8 @@ TEST(lost_records_are_counted_and_mappings_read_again)
     need_sampling();
     const pid_t scene = start_scene(
         format(ON_ONE_CPU " %s late_plugin %s", work_program(), plugin_built("alpha", AS_LIBRARY)));
-    const pid_t errbar = start_recording(format("-p %d -F 4000 -o p.json -o p.folded", scene));
+    const pid_t errbar =
+        start_recording(format("-p %d -F 4000 --ring-size 8192 -o p.json -o p.folded", scene));
     kill(errbar, SIGSTOP);
     write_file("go", "");
     wait_until("[ -e loaded ]");
