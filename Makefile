@@ -10,7 +10,7 @@ package_cflags = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(1)))
 
 ALL_CPPFLAGS := -D_GNU_SOURCE -DERRBAR_VERSION='"$(VERSION)"' -Iinclude -isystem $(BUILD)/gen \
 	$(call package_cflags,$(PACKAGES)) $(CPPFLAGS)
-ALL_CFLAGS := -std=gnu17 -pthread $(WARNINGS) $(CFLAGS) $(EXTRA_CFLAGS)
+ALL_CFLAGS := -std=gnu23 -pthread $(WARNINGS) $(CFLAGS) $(EXTRA_CFLAGS)
 ALL_LDFLAGS := -Wl,--as-needed $(LDFLAGS)
 LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -lm
 
@@ -22,6 +22,7 @@ CORE_OBJECTS := $(call objects,$(CORE_SOURCES))
 PROGRAMS := $(BUILD)/errbar
 
 .PHONY: all test install uninstall clean print-cppflags
+.DELETE_ON_ERROR:
 all:
 
 # A folder that generates code, embeds files or builds a program of its own brings its rules.

@@ -69,9 +69,9 @@ struct arch {
     uint8_t link;       /* where a call leaves the return address; 0 if it pushes it */
     uint64_t preserved; /* bit N: a callee keeps register N */
     /* Sizes that an address space may have, widest first and ending with 0. The bits above may
-     * hold a signature. NULL where return addresses are never signed. */
+     * hold a signature. nullptr where return addresses are never signed. */
     const uint8_t *address_bits;
-    const struct sigreturn *sigreturns; /* ends with a NULL `code` */
+    const struct sigreturn *sigreturns; /* ends with a nullptr `code` */
     uint64_t exit_call; /* the code that ends a thread, where no trap follows it; or 0 */
 
     struct instruction (*decode)(const uint8_t *code, size_t size, uint64_t address);
@@ -82,10 +82,10 @@ struct arch {
 extern const struct arch arch_x86_64, arch_i386, arch_arm64;
 
 const struct arch *arch_host(void);
-/* The table for the host's 32-bit processes, or NULL if their stacks cannot be walked. */
+/* The table for the host's 32-bit processes, or nullptr if their stacks cannot be walked. */
 const struct arch *arch_host_compat(void);
 
-/* NULL for a machine that has no table. */
+/* nullptr for a machine that has no table. */
 const struct arch *arch_for_machine(unsigned elf_machine);
 
 static inline uint64_t register_bit(unsigned number)

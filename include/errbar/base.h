@@ -2,13 +2,12 @@
 #pragma once
 
 #include <glib.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 #include <time.h>
 
-/* Errors. A function that can fail returns false or NULL and sets its last argument. The message
+/* Errors. A function that can fail returns false or nullptr and sets its last argument. The message
  * names the cause and, where there is one, the fix. The code is an errno value, or 0. */
 #define ERRBAR_ERROR (g_quark_from_static_string("errbar"))
 
@@ -18,8 +17,8 @@ bool fail(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
 bool fail_errno(GError **error, int code, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
 /* Notes: things that the user should hear and that stop nothing. Any thread may add one; a text
- * is kept once however often it is added, unless thousands of others came between. A NULL `notes`
- * discards them. */
+ * is kept once however often it is added, unless thousands of others came between. A nullptr
+ * `notes` discards them. */
 enum note_level { NOTE_INFO, NOTE_WARNING };
 struct notes;
 typedef void note_reader(enum note_level level, const char *text);
@@ -67,7 +66,7 @@ static inline uint64_t hash_mix(uint64_t key)
 }
 
 /* Reads host-order values from borrowed bytes. A read past the end sets `overrun`, and it and all
- * later reads give 0 or NULL, so a parser checks once, when it has read everything. */
+ * later reads give 0 or nullptr, so a parser checks once, when it has read everything. */
 struct cursor {
     const uint8_t *next, *end;
     bool overrun;
@@ -88,7 +87,7 @@ static inline const void *cursor_take(struct cursor *cursor, uint64_t size)
     if (size > cursor_left(cursor) || cursor->overrun) {
         cursor->next = cursor->end;
         cursor->overrun = true;
-        return NULL;
+        return nullptr;
     }
     cursor->next += size;
     return cursor->next - size;

@@ -17,10 +17,10 @@ enum column {
 };
 
 struct text_row {
-    const struct tally *self, *total; /* NULL for a row with no numbers */
+    const struct tally *self, *total; /* nullptr for a row with no numbers */
     uint64_t calls;
     unsigned depth;
-    const char *name, *suffix, *module; /* the last two may be NULL */
+    const char *name, *suffix, *module; /* the last two may be nullptr */
 };
 
 struct layout {
@@ -36,7 +36,7 @@ bool write_rows(const struct tree *tree, const struct format_options *options,
                 const struct layout *layout, const GArray *rows, FILE *file);
 void write_legend(const struct format_options *options, bool noise, FILE *file);
 
-/* Wrapped to the width. `style` is an SGR parameter such as "1", or NULL. */
+/* Wrapped to the width. `style` is an SGR parameter such as "1", or nullptr. */
 void write_paragraph(const struct format_options *options, const char *style, const char *text,
                      FILE *file);
 /* The remarks, and in the waiting modes the table of states. */

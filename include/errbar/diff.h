@@ -30,7 +30,7 @@ struct function_change {
     struct change change; /* with the common change taken out */
     bool doubtful;        /* significant in what was seen, but [unsampled] time could explain it */
     /* For a significant change: the callers, nearest first, that most of it came through. */
-    const char *callers[DIFF_MAX_CALLERS + 1]; /* ends in NULL */
+    const char *callers[DIFF_MAX_CALLERS + 1]; /* ends in nullptr */
 };
 
 struct clock_change {

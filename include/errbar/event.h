@@ -38,8 +38,8 @@ struct block {
 };
 
 struct sample {
-    const struct arch *arch;   /* NULL if there are no user registers that we can read */
-    const uint64_t *registers; /* in the kernel's order; NULL in a kernel thread */
+    const struct arch *arch;   /* nullptr if there are no user registers that we can read */
+    const uint64_t *registers; /* in the kernel's order; nullptr in a kernel thread */
     const uint8_t *stack;
     const uint64_t *kernel_chain, *user_chain; /* leaf first */
     uint32_t stack_size, kernel_depth, user_depth;

@@ -25,7 +25,7 @@ struct format_options {
     unsigned width;     /* in columns */
     unsigned rows;      /* the most rows of a table or a tree */
     const char *source; /* text: show this function's source; the view must have `lines` */
-    const char *const *source_folders; /* searched for source that has moved; ends in NULL */
+    const char *const *source_folders; /* searched for source that has moved; ends in nullptr */
 };
 
 /* A failed write is left for the caller to find with ferror. */

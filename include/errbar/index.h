@@ -41,7 +41,8 @@ static inline uint32_t row_index_intern(struct row_index *index, uint64_t hash, 
     }
 }
 
-/* The slot of the row that matches `key`, or NULL. It may be pointed at another row that does. */
+/* The slot of the row that matches `key`, or nullptr. It may be pointed at another row that does.
+ */
 static inline struct index_slot *row_index_find(const struct row_index *index, uint64_t hash,
                                                 const void *key, row_matches *matches,
                                                 const void *rows)
@@ -52,7 +53,7 @@ static inline struct index_slot *row_index_find(const struct row_index *index, u
         if (slot->hash == high && matches(rows, slot->row_plus_one - 1, key))
             return slot;
     }
-    return NULL;
+    return nullptr;
 }
 
 /* A growing array. All zeros is an empty one, and its owner frees `rows` with g_free. */

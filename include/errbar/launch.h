@@ -17,7 +17,7 @@ struct launch_options {
     char *const *argv;
     const struct heritage *heritage;
     bool stdout_to_stderr;
-    char *const *environment; /* NULL for ours */
+    char *const *environment; /* nullptr for ours */
 };
 
 struct launch {

@@ -23,14 +23,14 @@ struct module {
     char *identity; /* equal in two modules only if they are one version of one file */
     dev_t device;
     uint64_t inode;
-    /* Both NULL where the file could not be reached. Addresses are then file offsets. */
+    /* Both nullptr where the file could not be reached. Addresses are then file offsets. */
     Elf *unwind_elf, *names_elf;
 
     /* MODULE_JIT: the process, its id in its own PID namespace, and its effective user. */
     pid_t pid, inner_pid;
     uid_t owner;
     uint64_t started_ns;        /* when its program started, since the Unix epoch; 0 if unknown */
-    struct module *forked_from; /* the code that it started with a copy of, or NULL */
+    struct module *forked_from; /* the code that it started with a copy of, or nullptr */
 };
 
 struct module *module_ref(struct module *module);
@@ -57,19 +57,20 @@ char *module_real_path(const struct module *module);
  * mapped, or -1 while it has mapped none. Read it with pread. */
 int module_jitdump(const struct module *module);
 
-/* Maps an ELF file, or returns NULL. The descriptor may be closed afterwards. */
+/* Maps an ELF file, or returns nullptr. The descriptor may be closed afterwards. */
 Elf *elf_map(int fd);
 
-/* A module for a file on disk, or NULL if it is not ELF. */
+/* A module for a file on disk, or nullptr if it is not ELF. */
 struct module *module_open(const char *path);
 /* The same for a file that is open. The descriptor may be closed afterwards. */
 struct module *module_from_fd(int fd, const char *path);
-/* The JIT code of a running process. It takes a reference to `forked_from`, which may be NULL. */
+/* The JIT code of a running process. It takes a reference to `forked_from`, which may be nullptr.
+ */
 struct module *module_create_jit(pid_t pid, uint64_t started_ns, struct module *forked_from);
 struct module *module_create_kernel(void);
 
 /* The module for a mapping in the process of thread `tid`. It has no ELF handles
- * if that very file is out of reach. Returns NULL if the file is there and is not ELF. */
+ * if that very file is out of reach. Returns nullptr if the file is there and is not ELF. */
 struct module *module_for_mapping(pid_t tid, const struct mapping *mapping);
 /* Tells a JIT module of the jitdump file that its process has just mapped. */
 void module_set_jitdump(struct module *module, pid_t tid, const struct mapping *mapping);

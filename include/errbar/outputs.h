@@ -12,9 +12,9 @@ struct format {
     bool needs_origins; /* the same for the thread and the time of each sample */
 };
 
-/* Ends in a row whose name is NULL. */
+/* Ends in a row whose name is nullptr. */
 extern const struct format formats[];
-/* Both give NULL if there is none. */
+/* Both give nullptr if there is none. */
 const struct format *format_named(const char *name);
 const struct format *format_of_path(const char *path);
 /* How much of a path comes before the ending of its format, if it has one. */

@@ -19,5 +19,5 @@ bool pprof_write(const struct profile *profile, FILE *file, GError **error);
 /* Whether the bytes are a pprof file, gzipped or not, rather than text. It may still be damaged. */
 bool pprof_recognize(const void *bytes, size_t size);
 /* Reads errbar's file or another tool's. Errors do not name the file. Sets `*uncounted`, unless
- * that is NULL, to whether each row had to be taken for one sample. */
+ * that is nullptr, to whether each row had to be taken for one sample. */
 struct profile *pprof_read(const void *bytes, size_t size, bool *uncounted, GError **error);

@@ -8,11 +8,11 @@
 
 #define TASK_NAME_SIZE 16
 
-/* The whole of a small file, or NULL with errno set. */
+/* The whole of a small file, or nullptr with errno set. */
 char *proc_read(const char *path_format, ...) G_GNUC_PRINTF(1, 2);
 /* The number that a file starts with, or `otherwise`. */
 int64_t proc_number(const char *path, int64_t otherwise);
-/* What follows `key` at the start of a line, borrowed from `text`; NULL if either is missing. */
+/* What follows `key` at the start of a line, borrowed from `text`; nullptr if either is missing. */
 const char *proc_field(const char *text, const char *key);
 int64_t proc_field_number(const char *text, const char *key, int64_t otherwise);
 /* The number at `index` among the tab-separated ones of a field, or the last if there are fewer. */
@@ -57,14 +57,14 @@ typedef void mapping_reader(void *context, const struct mapping *mapping);
 /* Hands over the executable mappings of a maps file, whose text it cuts up. */
 void proc_parse_maps(char *text, mapping_reader *reader, void *context);
 
-/* An array of int from a list such as "0-3,8"; NULL if it is malformed. */
+/* An array of int from a list such as "0-3,8"; nullptr if it is malformed. */
 GArray *proc_parse_cpus(const char *text);
 GArray *proc_online_cpus(GError **error);
 
 /* The folder of a process's cgroup: in the version 1 hierarchy that has `controller`, or in the
- * unified one if there is none such. NULL if that is not mounted. */
+ * unified one if there is none such. nullptr if that is not mounted. */
 char *proc_cgroup_folder(pid_t pid, const char *controller);
-/* The same from the texts of our mountinfo and its cgroup file, either of which may be NULL. */
+/* The same from the texts of our mountinfo and its cgroup file, either of which may be nullptr. */
 char *proc_parse_cgroup_folder(const char *mounts, const char *cgroups, const char *controller);
 /* Where that hierarchy is mounted. */
 char *proc_cgroup_mount(const char *controller);
@@ -72,5 +72,5 @@ char *proc_cgroup_mount(const char *controller);
 GPtrArray *proc_cgroup_tree(const char *top);
 /* An array of pid_t, without the cgroups below it. */
 GArray *proc_cgroup_processes(const char *folder);
-/* The set of the ids of the threads in a cgroup or below it, or NULL if they cannot be read. */
+/* The set of the ids of the threads in a cgroup or below it, or nullptr if they cannot be read. */
 GHashTable *proc_cgroup_threads(const char *folder);

@@ -26,7 +26,7 @@ static inline bool mode_waits(enum profile_mode mode)
 #define HOLDER_MISSED "[holder not seen]"
 
 /* What a thread was doing. Outside the waiting modes it is always STATE_RUNNING. */
-enum thread_state {
+enum thread_state : uint8_t {
     STATE_RUNNING,
     STATE_RUNNABLE,
     STATE_LOCK,
@@ -40,7 +40,7 @@ enum thread_state {
 };
 extern const char *const thread_state_names[STATE_COUNT];
 
-enum stack_mark {
+enum stack_mark : uint8_t {
     MARK_WHOLE,
     MARK_TRUNCATED, /* the frames are right, but the root is missing */
     MARK_UNSAMPLED, /* time that no sample saw; the stack is empty */
@@ -131,9 +131,9 @@ struct sample_key {
     uint32_t task;
     uint32_t run;
     uint8_t slice; /* which stretch of the run's slice_ns */
-    uint8_t state; /* enum thread_state */
-    uint8_t mark;  /* enum stack_mark */
-    bool freed;    /* alloc mode: the memory was given back */
+    enum thread_state state;
+    enum stack_mark mark;
+    bool freed; /* alloc mode: the memory was given back */
 };
 
 struct profile_sample {

@@ -10,9 +10,9 @@
 /* What it points to must outlive the pusher. */
 struct push_options {
     const char *url;           /* of the server, with or without /ingest */
-    const char *const *labels; /* "name=value"; ends in NULL */
+    const char *const *labels; /* "name=value"; ends in nullptr */
     const char *service;       /* any text; stands in if no label is PUSH_SERVICE_LABEL */
-    const char *tenant;        /* or NULL, as are the next four */
+    const char *tenant;        /* or nullptr, as are the next four */
     const char *ca_file;
     const char *token;      /* a bearer token, or with `user` the password */
     const char *token_file; /* in its place; read for each request, so that it can be replaced */

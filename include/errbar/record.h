@@ -18,7 +18,7 @@ struct scope {
     size_t pid_count;
     const char
         *cgroup; /* a folder. Beside pids, it holds just them and is sampled in their place */
-    /* If not NULL, the samples are the allocations that come through it, in a single window. */
+    /* If not nullptr, the samples are the allocations that come through it, in a single window. */
     struct alloc_channel *allocations;
 };
 

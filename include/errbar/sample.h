@@ -13,7 +13,7 @@ struct counter {
     bool only_in_kernel;
 };
 
-/* The table ends in a NULL name. */
+/* The table ends in a nullptr name. */
 extern const struct counter counters[];
 
 /* A period near `nominal`, drawn anew at each call so that it keeps no step with the work. */
@@ -22,7 +22,7 @@ uint64_t period_draw(uint64_t nominal);
 uint64_t period_draw_count(uint64_t nominal);
 
 struct sampler_options {
-    const struct counter *counter; /* NULL for the CPU clock */
+    const struct counter *counter; /* nullptr for the CPU clock */
     uint64_t period;               /* nanoseconds, or occurrences */
     size_t ring_size;              /* the most for one CPU, a power of two; 0 to fit the rate */
     bool switches;                 /* report them all, and with privilege sample them too */
@@ -57,7 +57,7 @@ GArray *sampler_follow_processes(struct sampler *sampler, const pid_t *pids, siz
                                  GError **error);
 /* One thread, without what it starts. A thread that has ended is no failure. */
 bool sampler_follow_thread(struct sampler *sampler, pid_t tid, GError **error);
-/* Whatever runs in a cgroup, or with NULL on the whole machine. */
+/* Whatever runs in a cgroup, or with nullptr on the whole machine. */
 bool sampler_follow_cgroup(struct sampler *sampler, const char *folder, GError **error);
 /* Whether that is allowed. It samples nothing. */
 bool sampler_may_sample_cpus(GError **error);

@@ -9,7 +9,7 @@ struct thread_snapshot {
     pid_t tid;
     char name[TASK_NAME_SIZE];
     enum thread_state state;
-    const char *call; /* the system call, "stopped", or NULL */
+    const char *call; /* the system call, "stopped", or nullptr */
     uint32_t stack;   /* of the snapshot's profile, or NO_ID */
     bool truncated;
     uint64_t lock;     /* STATE_LOCK: the futex's address, or 0 */
@@ -29,5 +29,5 @@ struct snapshot {
 struct snapshot *snapshot_take(pid_t pid, const struct symbol_options *symbols, struct notes *notes,
                                GError **error);
 void snapshot_destroy(struct snapshot *snapshot);
-/* NULL if the process has no such thread. */
+/* nullptr if the process has no such thread. */
 const struct thread_snapshot *snapshot_thread(const struct snapshot *snapshot, pid_t tid);

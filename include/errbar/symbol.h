@@ -12,7 +12,7 @@ struct symbol_options {
     bool no_lines;   /* nothing will show source lines, so skip the line tables */
     bool signatures; /* keep C++ parameter lists, so that overloads stay apart */
     bool debuginfod;
-    const char *const *folders; /* searched for debug files first; ends in NULL */
+    const char *const *folders; /* searched for debug files first; ends in nullptr */
     /* Told of each download: what is being fetched, and the bytes so far. */
     void (*progress)(const char *what, uint64_t bytes, uint64_t total);
 };
@@ -53,5 +53,5 @@ void symbolizer_retire(struct symbolizer *symbolizer, struct module *module);
 void symbolize_saved_profile(struct profile *profile, const struct symbol_options *options,
                              struct notes *notes);
 
-/* Says where the names of kernel frames would come from, or returns NULL if they are hidden. */
+/* Says where the names of kernel frames would come from, or returns nullptr if they are hidden. */
 const char *kernel_names_source(void);

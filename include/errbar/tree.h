@@ -36,7 +36,7 @@ static inline bool view_hides(const struct view *view, const struct profile *pro
 /* Whether a node's children are its callers. */
 static inline bool view_is_inverted(const struct view *view)
 {
-    return view->invert != (view->callers_of != NULL);
+    return view->invert != (view->callers_of != nullptr);
 }
 
 enum frame_role { ROLE_FUNCTION, ROLE_PROCESS, ROLE_THREAD, ROLE_MARKER, ROLE_STATE };
@@ -82,7 +82,7 @@ struct tree {
     TABLE_OF(struct tree_node) nodes;
     uint32_t first_root;      /* or NO_ID */
     uint32_t *leaf_of_sample; /* by the profile's sample id; NO_ID where the view drops it */
-    uint64_t *calls_of_node;  /* cumulative, in alloc mode; otherwise NULL */
+    uint64_t *calls_of_node;  /* cumulative, in alloc mode; otherwise nullptr */
     struct tally total;       /* of the samples in view: the denominator of every share */
     struct tally truncated, unsampled; /* parts of the total */
     struct tally states[STATE_COUNT];  /* they add up to the total */

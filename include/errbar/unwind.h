@@ -19,19 +19,19 @@ struct module;
 struct code_region {
     uint64_t start, end;        /* run-time addresses */
     uint64_t bias;              /* run-time address less link-time address */
-    struct unwind_table *table; /* NULL for JIT code and for files that could not be read */
+    struct unwind_table *table; /* nullptr for JIT code and for files that could not be read */
     struct module *module;      /* never looked into: copied to the frames */
     bool generated;             /* JIT code */
 };
 
-/* The region that holds a run-time address, or NULL. It must last until the walk returns. */
+/* The region that holds a run-time address, or nullptr. It must last until the walk returns. */
 typedef const struct code_region *code_lookup(void *space, uint64_t address);
 
 /* Copies JIT code out of the running process. Returns whether all of it could be read. */
 typedef bool code_reader(pid_t pid, uint64_t address, void *bytes, size_t size);
 
 struct frame {
-    struct module *module; /* NULL outside all known code */
+    struct module *module; /* nullptr outside all known code */
     uint64_t address;      /* link-time; a caller's lies inside its call instruction */
 };
 
@@ -47,13 +47,13 @@ struct unwind_input {
     size_t chain_length;
     code_lookup *lookup;
     void *space;
-    code_reader *read_code; /* may be NULL: fewer stacks through JIT code are then whole */
+    code_reader *read_code; /* may be nullptr: fewer stacks through JIT code are then whole */
     pid_t pid;
     uint64_t space_version; /* differs between address spaces, and after any change to one */
     bool may_block;         /* slow work, such as first reading a table, is allowed */
 };
 
-enum unwind_end {
+enum unwind_end : uint8_t {
     UNWIND_ROOT,
     UNWIND_DEEP,        /* the stack is larger than the copy */
     UNWIND_UNREADABLE,  /* the copy stopped early, or the stack goes on elsewhere */

@@ -23,7 +23,7 @@ enum wait_call {
 
 struct wait_site {
     enum wait_call call;
-    const char *name; /* of the system call, or NULL */
+    const char *name; /* of the system call, or nullptr */
     bool has_arguments;
     uint64_t arguments[3];
     const struct arch *arch;
@@ -40,7 +40,7 @@ struct glimpse {
     struct frame frames[]; /* leaf first */
 };
 
-/* Both take NULL. */
+/* Both take nullptr. */
 struct glimpse *glimpse_ref(struct glimpse *glimpse);
 void glimpse_unref(struct glimpse *glimpse);
 
@@ -50,7 +50,7 @@ struct holder {
     enum { HOLDER_NOT_SEEN, HOLDER_NOT_RECORDED, HOLDER_THREAD } kind;
     pid_t tid;
     char name[TASK_NAME_SIZE]; /* "" for a thread that has ended or is not followed */
-    struct glimpse *glimpse;   /* or NULL */
+    struct glimpse *glimpse;   /* or nullptr */
 };
 
 /* Equal samples of one thread, spread over a stretch of time. It owns its two references. */
@@ -59,7 +59,7 @@ struct wait_sample {
     enum activity activity;
     uint64_t from_ns, to_ns, hits;
     double variance;         /* of each hit, in periods squared */
-    struct glimpse *glimpse; /* or NULL */
+    struct glimpse *glimpse; /* or nullptr */
     struct holder holder;
     bool parked; /* the thread sat in this wait to the end, and did next to no work */
 };
@@ -68,7 +68,7 @@ void wait_sample_clear(struct wait_sample *sample);
 
 struct wait_options {
     enum profile_mode mode;
-    const GRegex *idle_in; /* a wait below a function that matches is idle; or NULL */
+    const GRegex *idle_in; /* a wait below a function that matches is idle; or nullptr */
 };
 
 /* The timelines of one recording. They belong to the thread that has the target. */
@@ -81,7 +81,7 @@ struct timelines_setup {
     enum profile_mode mode;
     uint64_t period, start_ns;
     bool samples_switches;
-    const char *cgroup; /* the folder of the one that is followed, or NULL */
+    const char *cgroup; /* the folder of the one that is followed, or nullptr */
     struct target *target;
     struct unwinder *unwinder;
     struct module *kernel;
@@ -95,7 +95,7 @@ struct timelines *timelines_create(const struct timelines_setup *setup);
 void timelines_destroy(struct timelines *timelines);
 /* Adds the threads of a process that is already running. */
 void timelines_discover(struct timelines *timelines, pid_t pid);
-/* The same for all that is in a cgroup or below it, or with NULL on the machine. */
+/* The same for all that is in a cgroup or below it, or with nullptr on the machine. */
 void timelines_discover_cgroup(struct timelines *timelines, const char *folder);
 /* Takes every event, before the target does. Returns false if that needs slow work and `may_block`
  * is false. A repeated event does no harm. */

@@ -16,11 +16,11 @@ enum { USHER_WAIT_MS = 10 };
 static bool share_board(struct alloc_channel *channel, GError **error)
 {
     const int segment = shmget(IPC_PRIVATE, sizeof *channel->board, S_IRUSR | S_IWUSR);
-    void *memory = segment < 0 ? MAP_FAILED : shmat(segment, NULL, 0);
+    void *memory = segment < 0 ? MAP_FAILED : shmat(segment, nullptr, 0);
     const int code = errno;
     shmctl(segment, IPC_SET,
            &(struct shmid_ds){.shm_perm = {.uid = geteuid(), .gid = getegid(), .mode = 0444}});
-    shmctl(segment, IPC_RMID, NULL);
+    shmctl(segment, IPC_RMID, nullptr);
     if (memory == MAP_FAILED)
         return fail_errno(error, code, "cannot share memory with the command (see 'ipcs -l')");
     channel->board = memory;
@@ -43,7 +43,7 @@ struct alloc_channel *alloc_channel_create(uint64_t interval, struct notes *note
     else if (share_board(channel, error))
         return channel;
     alloc_channel_destroy(channel);
-    return NULL;
+    return nullptr;
 }
 
 void alloc_channel_destroy(struct alloc_channel *channel)
@@ -87,7 +87,7 @@ static void *usher(void *opaque)
         reception_admit(&channel->reception);
         reception_sweep(&channel->reception, now_ns());
     }
-    return NULL;
+    return nullptr;
 }
 
 void alloc_channel_begin_delay(struct alloc_channel *channel)
@@ -111,7 +111,7 @@ static void *listen_for_bell(void *opaque)
         alloc_await(&channel->board->bell, 0, &(struct timespec){.tv_sec = 1});
         eventfd_write(channel->wake_fd, 1);
     }
-    return NULL;
+    return nullptr;
 }
 
 void alloc_channel_open(struct alloc_channel *channel)

@@ -20,7 +20,7 @@ struct coverage {
 
 struct coverage *coverage_create(void)
 {
-    const struct coverage coverage = {g_hash_table_new_full(NULL, NULL, NULL, g_free),
+    const struct coverage coverage = {g_hash_table_new_full(nullptr, nullptr, nullptr, g_free),
                                       g_ptr_array_new_with_free_func(g_free),
                                       g_ptr_array_new_with_free_func(g_free), 0};
     return g_memdup2(&coverage, sizeof coverage);
@@ -37,7 +37,7 @@ void coverage_destroy(struct coverage *coverage)
 static void add_name(GPtrArray *names, const char *name)
 {
     if (names->len <= MOST_NAMES &&
-        !g_ptr_array_find_with_equal_func(names, name, g_str_equal, NULL))
+        !g_ptr_array_find_with_equal_func(names, name, g_str_equal, nullptr))
         g_ptr_array_add(names, g_strdup(name));
 }
 
@@ -54,7 +54,7 @@ bool coverage_apply(struct coverage *coverage, const struct event *event)
     if (event->type == EVENT_MAP && !event->mapping.inode && !event->mapping.build_id_size &&
         event->mapping.end - event->mapping.start == ALLOC_DISTRESS_BYTES) {
         coverage->unreached++;
-        stop_waiting(coverage, event->pid, NULL);
+        stop_waiting(coverage, event->pid, nullptr);
         return false;
     }
     if (event->type == EVENT_EXEC || (event->type == EVENT_EXIT && event->pid == event->tid))
@@ -70,14 +70,14 @@ bool coverage_apply(struct coverage *coverage, const struct event *event)
 
 void coverage_loaded(struct coverage *coverage, pid_t pid, bool bypassed)
 {
-    stop_waiting(coverage, pid, bypassed ? coverage->bypassed : NULL);
+    stop_waiting(coverage, pid, bypassed ? coverage->bypassed : nullptr);
 }
 
 static void warn_of(struct notes *notes, const GPtrArray *names, const char *reason)
 {
     if (!names->len)
         return;
-    g_autoptr(GString) list = g_string_new(NULL);
+    g_autoptr(GString) list = g_string_new(nullptr);
     for (guint i = 0; i < names->len; i++)
         g_string_append_printf(list, "%s%s", i ? ", " : "",
                                i < MOST_NAMES ? (const char *)names->pdata[i] : "and others");
@@ -89,7 +89,7 @@ void coverage_report(struct coverage *coverage, uint64_t refused_rings, struct n
 {
     GHashTableIter programs;
     g_hash_table_iter_init(&programs, coverage->loading);
-    for (void *value = NULL; g_hash_table_iter_next(&programs, NULL, &value);) {
+    for (void *value = nullptr; g_hash_table_iter_next(&programs, nullptr, &value);) {
         const struct program *program = value;
         if (now_ns() - program->started_ns > LOADING_NS)
             add_name(coverage->missed, program->name);

@@ -65,7 +65,7 @@ static void read_ring(const struct merge *merge, struct inbox *inbox, uint64_t u
     for (const uint64_t head = ring->head & ~UINT64_C(7); inbox->tail != head;) {
         const size_t offset = inbox->tail % ALLOC_RING_BYTES;
         const size_t room = MIN(head - inbox->tail, ALLOC_RING_BYTES - offset);
-        struct alloc_record record = {0};
+        struct alloc_record record = {};
         memcpy(&record, &ring->bytes[offset], MIN(room, sizeof record));
         bool sound = record.size && record.size % 8 == 0 && record.size <= room &&
                      head - inbox->tail <= ALLOC_RING_BYTES;
@@ -118,7 +118,8 @@ uint64_t alloc_channel_drain(struct alloc_channel *channel, struct sampler *samp
     admit_once(&merge);
     GHashTableIter inboxes;
     g_hash_table_iter_init(&inboxes, channel->reception.inboxes);
-    for (struct inbox *inbox = NULL; g_hash_table_iter_next(&inboxes, NULL, (void **)&inbox);) {
+    for (struct inbox *inbox = nullptr;
+         g_hash_table_iter_next(&inboxes, nullptr, (void **)&inbox);) {
         read_process(&merge, inbox, until_ns);
         if (atomic_exchange(&inbox->ring->rung, false))
             alloc_signal(&inbox->ring->drains);

@@ -51,7 +51,7 @@ struct heap *heap_create(struct profile *profile, uint32_t run)
 {
     struct heap heap = {.profile = profile,
                         .run = run,
-                        .live = g_hash_table_new_full(hash_serial, g_int64_equal, NULL, g_free),
+                        .live = g_hash_table_new_full(hash_serial, g_int64_equal, nullptr, g_free),
                         .spare_calls = g_array_new(false, true, sizeof(double))};
     for (size_t entry = 0; entry < ENTRY_COUNT; entry++)
         heap.entry_locations[entry] = NO_ID;
@@ -168,7 +168,7 @@ void heap_finish(struct heap *heap, const struct alloc_losses *losses)
     heap_flush(heap);
     GHashTableIter blocks;
     g_hash_table_iter_init(&blocks, heap->live);
-    for (void *held = NULL; g_hash_table_iter_next(&blocks, NULL, &held);)
+    for (void *held = nullptr; g_hash_table_iter_next(&blocks, nullptr, &held);)
         add_block(heap, held);
     g_hash_table_remove_all(heap->live);
     add_losses(heap, losses);

@@ -25,7 +25,7 @@ bool reception_init(struct reception *reception, struct alloc_board *board, GErr
     *reception = (struct reception){
         .socket = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
         .epoll_fd = epoll_create1(EPOLL_CLOEXEC),
-        .inboxes = g_hash_table_new(NULL, NULL)};
+        .inboxes = g_hash_table_new(nullptr, nullptr)};
     board->address.sun_family = AF_UNIX;
     board->address_size = sizeof board->address;
     struct sockaddr *address = (struct sockaddr *)&board->address;
@@ -56,18 +56,18 @@ static struct alloc_ring *map_ring(int memory)
     struct stat status;
     if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(memory, &status) != 0 ||
         status.st_size != sizeof(struct alloc_ring))
-        return NULL;
+        return nullptr;
     void *ring =
-        mmap(NULL, sizeof(struct alloc_ring), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
-    return ring == MAP_FAILED ? NULL : ring;
+        mmap(nullptr, sizeof(struct alloc_ring), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+    return ring == MAP_FAILED ? nullptr : ring;
 }
 
 static void add_inbox(struct reception *reception, int connection, int memory)
 {
-    struct ucred peer = {0};
+    struct ucred peer = {};
     getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
     const struct inbox inbox = {
-        .ring = peer.pid > 0 ? map_ring(memory) : NULL,
+        .ring = peer.pid > 0 ? map_ring(memory) : nullptr,
         .pid = peer.pid,
         .number = ++reception->admitted,
         .earlier = g_hash_table_lookup(reception->inboxes, GINT_TO_POINTER(peer.pid))};
@@ -87,7 +87,7 @@ static bool hear(struct reception *reception, int connection)
     uint64_t token = 0;
     int memory = -1;
     /* With no padding, there is room for one descriptor. The kernel closes any others. */
-    _Alignas(struct cmsghdr) char control[CMSG_LEN(sizeof memory)];
+    alignas(struct cmsghdr) char control[CMSG_LEN(sizeof memory)];
     struct msghdr message = {.msg_iov = &(struct iovec){&token, sizeof token},
                              .msg_iovlen = 1,
                              .msg_control = control,
@@ -95,7 +95,7 @@ static bool hear(struct reception *reception, int connection)
     const ssize_t size = recvmsg(connection, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (size < 0 && errno == EAGAIN)
         return false;
-    const struct cmsghdr *rights = size < 0 ? NULL : CMSG_FIRSTHDR(&message);
+    const struct cmsghdr *rights = size < 0 ? nullptr : CMSG_FIRSTHDR(&message);
     if (rights && rights->cmsg_type == SCM_RIGHTS && rights->cmsg_len == sizeof control)
         memcpy(&memory, CMSG_DATA(rights), sizeof memory);
     if (size == sizeof token && token == reception->token)
@@ -118,8 +118,9 @@ static void hear_callers(struct reception *reception)
  * hung up on fails to send, and knows. */
 void reception_admit(struct reception *reception)
 {
-    for (int calls = 0, fd = -1; calls <= MOST_UNACCEPTED &&
-                                 (fd = accept4(reception->socket, NULL, NULL, SOCK_CLOEXEC)) >= 0;
+    for (int calls = 0, fd = -1;
+         calls <= MOST_UNACCEPTED &&
+         (fd = accept4(reception->socket, nullptr, nullptr, SOCK_CLOEXEC)) >= 0;
          calls++) {
         watch(reception, fd);
         g_queue_push_tail(&reception->callers, GINT_TO_POINTER(fd));
@@ -159,7 +160,8 @@ void reception_sweep(struct reception *reception, uint64_t read_until_ns)
         reception->checked_ns = now_ns();
     GHashTableIter inboxes;
     g_hash_table_iter_init(&inboxes, reception->inboxes);
-    for (struct inbox *inbox = NULL; g_hash_table_iter_next(&inboxes, NULL, (void **)&inbox);) {
+    for (struct inbox *inbox = nullptr;
+         g_hash_table_iter_next(&inboxes, nullptr, (void **)&inbox);) {
         if (read_until_ns == UINT64_MAX || (inbox->over_ns && inbox->over_ns <= read_until_ns)) {
             let_go(&reception->totals, inbox);
             g_hash_table_iter_remove(&inboxes);

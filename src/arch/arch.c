@@ -15,7 +15,7 @@ const struct arch *arch_host(void)
 
 const struct arch *arch_host_compat(void)
 {
-    return arch_host() == &arch_x86_64 ? &arch_i386 : NULL;
+    return arch_host() == &arch_x86_64 ? &arch_i386 : nullptr;
 }
 
 const struct arch *arch_for_machine(unsigned elf_machine)
@@ -24,7 +24,7 @@ const struct arch *arch_for_machine(unsigned elf_machine)
     for (size_t i = 0; i < G_N_ELEMENTS(all); i++)
         if (all[i]->elf_machine == elf_machine)
             return all[i];
-    return NULL;
+    return nullptr;
 }
 
 void arch_read_perf_registers(const struct arch *arch, const uint64_t *values,

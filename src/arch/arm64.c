@@ -156,7 +156,7 @@ const struct arch arch_arm64 = {
         (const struct sigreturn[]){
             {"\x68\x11\x80\xd2\x01\0\0\xd4", 8, 4, 0, SAVED_REGISTERS,
              order}, /* mov x8, #139; svc #0 */
-            {0},
+            {},
         },
     .exit_call = UINT64_C(0xd4000001d2800ba8), /* mov x8, #93; svc #0 */
     .decode = decode,

@@ -119,7 +119,7 @@ static struct instruction decode(const struct arch *arch, const uint8_t *code, s
 {
     ZydisDecoder decoder;
     ZydisDecodedInstruction decoded;
-    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT] = {0};
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT] = {};
     if (arch == &arch_x86_64)
         ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     else
@@ -205,7 +205,7 @@ const struct arch arch_x86_64 = {
         (const struct sigreturn[]){
             {"\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 9, 7, 0, 40, context_64}, /* mov $15,%rax; syscall */
             {"\xb8\x0f\0\0\0\x0f\x05", 7, 5, 0, 40, context_64},         /* mov $15,%eax; syscall */
-            {0},
+            {},
         },
     .decode = decode_64,
     .ends_in_call = ends_in_call,
@@ -227,7 +227,7 @@ const struct arch arch_i386 = {
         (const struct sigreturn[]){
             {"\xb8\xad\0\0\0\xcd\x80", 7, 5, 0, 160, context_32},   /* mov $173,%eax; int $0x80 */
             {"\x58\xb8\x77\0\0\0\xcd\x80", 8, 6, 4, 4, context_32}, /* the same with pop and 119 */
-            {0},
+            {},
         },
     .decode = decode_32,
     .ends_in_call = ends_in_call,

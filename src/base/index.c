@@ -22,5 +22,5 @@ void row_index_grow(struct row_index *index)
 void row_index_deinit(struct row_index *index)
 {
     g_free(index->slots);
-    *index = (struct row_index){0};
+    *index = (struct row_index){};
 }

@@ -17,7 +17,7 @@ struct notes {
 
 static GHashTable *create_text_set(void)
 {
-    return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, nullptr);
 }
 
 struct notes *notes_create(void)
@@ -62,7 +62,7 @@ void notes_flush(struct notes *notes, note_reader *reader)
     g_mutex_lock(&notes->lock);
     g_autofree struct note *unread = g_array_steal(notes->unread, &count);
     /* A recording that never ends must not remember every text. */
-    g_autoptr(GHashTable) forgotten = NULL;
+    g_autoptr(GHashTable) forgotten = nullptr;
     if (g_hash_table_size(notes->seen) > MOST_REMEMBERED) {
         forgotten = notes->seen;
         notes->seen = create_text_set();

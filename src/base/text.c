@@ -10,7 +10,7 @@ bool text_is_clean(const char *text)
 {
     while (*text >= ' ' && *text <= '~')
         text++;
-    if (!g_utf8_validate(text, -1, NULL))
+    if (!g_utf8_validate(text, -1, nullptr))
         return false;
     for (; *text; text = g_utf8_next_char(text))
         if (is_control(g_utf8_get_char(text)))

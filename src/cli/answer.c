@@ -10,7 +10,8 @@ static const struct answer_format *parse_format(const struct argp_state *state,
     return &known[parse_choice(state, "-f", text, (const char *const *)names->pdata, names->len)];
 }
 
-/* -f decides for a single destination, and for any whose ending does not. NULL if nothing does. */
+/* -f decides for a single destination, and for any whose ending does not. nullptr if nothing does.
+ */
 static const struct answer_format *format_for(const struct answer *answer, const char *path)
 {
     if (answer->chosen && answer->paths->len == 1)
@@ -19,7 +20,7 @@ static const struct answer_format *format_for(const struct answer *answer, const
     for (const struct answer_format *format = answer->formats; format->name; format++)
         if (g_str_has_suffix(lower, format->ending))
             return format;
-    return answer->chosen ?: g_str_equal(path, STDOUT_PATH) ? answer->formats : NULL;
+    return answer->chosen ?: g_str_equal(path, STDOUT_PATH) ? answer->formats : nullptr;
 }
 
 static error_t parse_answer_option(int key, char *text, struct argp_state *state)
@@ -53,7 +54,7 @@ const struct argp answer_argp = {
         (const struct argp_option[]){
             {"format", 'f', "FORMAT", .doc = "One of the formats below; text by default"},
             {"output", 'o', "FILE", .doc = "Write here, in the format of its ending; repeatable"},
-            {0},
+            {},
         },
     .parser = parse_answer_option,
 };
@@ -73,7 +74,7 @@ bool answer_write(const struct answer *answer, const void *result, GError **erro
     return true;
 }
 
-static error_t parse_inputs_option(int key, char *text G_GNUC_UNUSED, struct argp_state *state)
+static error_t parse_inputs_option(int key, char *, struct argp_state *state)
 {
     struct inputs *inputs = state->input;
     if (key == ARGP_KEY_INIT) {
@@ -85,8 +86,7 @@ static error_t parse_inputs_option(int key, char *text G_GNUC_UNUSED, struct arg
 
 const struct argp inputs_argp = {
     .parser = parse_inputs_option,
-    .children =
-        (const struct argp_child[]){{.argp = &samples_argp}, {.argp = &narrowing_argp}, {0}},
+    .children = (const struct argp_child[]){{.argp = &samples_argp}, {.argp = &narrowing_argp}, {}},
 };
 
 struct profile *inputs_load(const struct inputs *inputs, char *const *paths, size_t count,

@@ -14,8 +14,8 @@ struct answer_format {
 
 /* Filled by answer_argp, as an argp child whose input is this struct with only `formats` set. */
 struct answer {
-    const struct answer_format *formats; /* the default first; ends in a NULL name */
-    const struct answer_format *chosen;  /* -f, or NULL */
+    const struct answer_format *formats; /* the default first; ends in a nullptr name */
+    const struct answer_format *chosen;  /* -f, or nullptr */
     GPtrArray *paths;                    /* each -o */
 };
 

@@ -49,5 +49,5 @@ char *parse_function_name(char *text);
 void add_regex(const struct argp_state *state, const char *option, const char *text,
                const GRegex **regex);
 void clear_regex(const GRegex **regex);
-void usage_error(const struct argp_state *state, const char *format, ...)
-    G_GNUC_PRINTF(2, 3) G_GNUC_NORETURN;
+[[noreturn]] void usage_error(const struct argp_state *state, const char *format, ...)
+    G_GNUC_PRINTF(2, 3);

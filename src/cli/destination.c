@@ -16,8 +16,10 @@ bool sudo_caller(uid_t *uid, gid_t *gid)
 {
     guint64 user = 0, group = 0;
     if (geteuid() != 0 ||
-        !g_ascii_string_to_unsigned(g_getenv("SUDO_UID") ?: "", 10, 1, G_MAXUINT32, &user, NULL) ||
-        !g_ascii_string_to_unsigned(g_getenv("SUDO_GID") ?: "", 10, 0, G_MAXUINT32, &group, NULL))
+        !g_ascii_string_to_unsigned(g_getenv("SUDO_UID") ?: "", 10, 1, G_MAXUINT32, &user,
+                                    nullptr) ||
+        !g_ascii_string_to_unsigned(g_getenv("SUDO_GID") ?: "", 10, 0, G_MAXUINT32, &group,
+                                    nullptr))
         return false;
     *uid = (uid_t)user;
     *gid = (gid_t)group;
@@ -193,8 +195,8 @@ static bool fill(int fd, const char *path, destination_writer *writer, const voi
     if (close(fd) != 0 && !sink.failure)
         sink.failure = errno;
 
-    sigaction(SIGPIPE, &on_pipe, NULL);
-    sigaction(SIGXFSZ, &on_size, NULL);
+    sigaction(SIGPIPE, &on_pipe, nullptr);
+    sigaction(SIGXFSZ, &on_size, nullptr);
     if (!sink.failure)
         return written;
     g_clear_error(error);
@@ -224,7 +226,7 @@ bool destination_write(const char *path, destination_writer *writer, const void 
 bool destination_make_folders(const char *path, GError **error)
 {
     g_auto(Place) place;
-    g_autoptr(GError) failure = NULL;
+    g_autoptr(GError) failure = nullptr;
     if (place_find(&place, path, &failure) || failure->code != ENOENT)
         return true;
     g_autofree char *folder = g_path_get_dirname(path);

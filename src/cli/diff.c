@@ -15,7 +15,7 @@ static const struct argp_option options[] = {
      .doc = "Exit with 1 if what was added surely passes this share of the total before"},
     {"min-share", OPTION_MIN_SHARE, "SHARE",
      .doc = "Judge smaller functions only together (default: 0.5%)"},
-    {0},
+    {},
 };
 
 static const struct answer_format diff_formats[] = {
@@ -23,7 +23,7 @@ static const struct answer_format diff_formats[] = {
     {"json", ".json", diff_json_write},
     {"folded", ".folded", diff_folded_write},
     {"html", ".html", diff_html_write},
-    {0},
+    {},
 };
 
 struct request {
@@ -38,7 +38,7 @@ struct request {
 
 static void parse_ops(const struct argp_state *state, const char *text, double ops[SIDES])
 {
-    char *end = NULL;
+    char *end = nullptr;
     ops[BEFORE] = g_ascii_strtod(text, &end);
     ops[AFTER] = *end == ',' ? g_ascii_strtod(end + 1, &end) : 0;
     for (enum side side = BEFORE; side < SIDES; side++)
@@ -104,7 +104,7 @@ static const struct argp diff_argp = {
     .doc =
         "Tell what changed between two profiles by more than the noise."
         "\vFormats: text, json, html, and folded, with two counts, for differential flame graphs.",
-    .children = (const struct argp_child[]){{.argp = &answer_argp}, {.argp = &inputs_argp}, {0}},
+    .children = (const struct argp_child[]){{.argp = &answer_argp}, {.argp = &inputs_argp}, {}},
 };
 
 static int apply_gate(const struct diff *diff, double limit)
@@ -125,10 +125,10 @@ static bool run(struct request *request, int *status, GError **error)
     const size_t split = request->before_count;
     g_autoptr(Profile) old = inputs_load(inputs, request->paths, split, error);
     g_autoptr(Profile) new =
-        old ? inputs_load(inputs, request->paths + split, request->count - split, error) : NULL;
-    g_autoptr(Tree) before = new ? tree_create(old, &inputs->view, error) : NULL;
-    g_autoptr(Tree) after = before ? tree_create(new, &inputs->view, error) : NULL;
-    g_autoptr(Diff) diff = after ? diff_create(before, after, &request->options, error) : NULL;
+        old ? inputs_load(inputs, request->paths + split, request->count - split, error) : nullptr;
+    g_autoptr(Tree) before = new ? tree_create(old, &inputs->view, error) : nullptr;
+    g_autoptr(Tree) after = before ? tree_create(new, &inputs->view, error) : nullptr;
+    g_autoptr(Diff) diff = after ? diff_create(before, after, &request->options, error) : nullptr;
     if (!diff || !answer_write(&request->answer, diff, error))
         return false;
     /* More likely a recording that went wrong than a program that costs nothing. */
@@ -143,8 +143,8 @@ int diff_main(int argc, char **argv)
     struct request request = {.answer.formats = diff_formats,
                               .options.min_share = DIFF_DEFAULT_MIN_SHARE,
                               .fail_above = INFINITY};
-    argp_parse(&diff_argp, argc, argv, ARGP_IN_ORDER, NULL, &request);
-    g_autoptr(GError) error = NULL;
+    argp_parse(&diff_argp, argc, argv, ARGP_IN_ORDER, nullptr, &request);
+    g_autoptr(GError) error = nullptr;
     int status = 0;
     const bool done = run(&request, &status, &error);
     answer_deinit(&request.answer);

@@ -42,7 +42,7 @@ static void check_rings(const struct sampler_grant *grant)
         roomy ? "" : ".\nLocked memory is short: end other profilers, or raise 'ulimit -l'.");
     report(roomy, "sample rings", detail);
 
-    struct rlimit limit = {0};
+    struct rlimit limit = {};
     getrlimit(RLIMIT_NOFILE, &limit);
     const rlim_t threads = limit.rlim_max / grant->cpus;
     g_autofree char *reach = g_strdup_printf(
@@ -53,7 +53,7 @@ static void check_rings(const struct sampler_grant *grant)
 
 static void check_cpu_wide(void)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     const bool allowed = sampler_may_sample_cpus(&error);
     report(allowed, "-a and cgroups", allowed ? "-a and --cgroup" : error->message);
     if (!allowed)
@@ -71,10 +71,10 @@ static void check_cpu_wide(void)
 
 static void check_counters(void)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     const struct sampler_options options = {
         .counter = &counters[0], .period = counters[0].default_period, .ring_size = 64 << 10};
-    g_autoptr(Sampler) sampler = sampler_create(&options, NULL, &error);
+    g_autoptr(Sampler) sampler = sampler_create(&options, nullptr, &error);
     report(sampler, "hardware counters", sampler ? "-e cycles and the like" : error->message);
 }
 
@@ -82,11 +82,11 @@ int doctor_main(int argc, char **argv)
 {
     static const struct argp argp = {
         .doc = "Show what this machine allows you to profile, and the smallest fix for the rest."};
-    argp_parse(&argp, argc, argv, 0, NULL, NULL);
+    argp_parse(&argp, argc, argv, 0, nullptr, nullptr);
 
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     struct sampler *sampler =
-        sampler_create(&(struct sampler_options){.period = NS_PER_MS}, NULL, &error);
+        sampler_create(&(struct sampler_options){.period = NS_PER_MS}, nullptr, &error);
     if (!sampler) {
         report(false, "sampling", error->message);
         return EXIT_OWN_FAILURE;

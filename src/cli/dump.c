@@ -8,13 +8,13 @@ enum { OPTION_LINES = 0x100 };
 static const struct argp_option options[] = {
     {"pid", 'p', "PID", .doc = "The process"},
     {"lines", OPTION_LINES, .doc = "Add source lines and inlined calls, which takes longer"},
-    {0},
+    {},
 };
 
 static const struct answer_format dump_formats[] = {
     {"text", ".txt", snapshot_text_write},
     {"json", ".json", snapshot_json_write},
-    {0},
+    {},
 };
 
 struct request {
@@ -53,14 +53,14 @@ static const struct argp dump_argp = {
     .args_doc = "-p PID",
     .doc = "Show every thread's state and stack, who holds which mutex, and any deadlock. The "
            "process is not stopped.\vFormats: text, json.",
-    .children = (const struct argp_child[]){{.argp = &answer_argp}, {0}},
+    .children = (const struct argp_child[]){{.argp = &answer_argp}, {}},
 };
 
 int dump_main(int argc, char **argv)
 {
     struct request request = {.answer.formats = dump_formats, .symbols.no_dwarf = true};
-    argp_parse(&dump_argp, argc, argv, 0, NULL, &request);
-    g_autoptr(GError) error = NULL;
+    argp_parse(&dump_argp, argc, argv, 0, nullptr, &request);
+    g_autoptr(GError) error = nullptr;
     struct notes *notes = notes_create();
     struct snapshot *snapshot = snapshot_take(request.pid, &request.symbols, notes, &error);
     const bool done = snapshot && answer_write(&request.answer, snapshot, &error);

@@ -11,7 +11,7 @@ struct every {
     struct session session;
     struct output output;  /* as the options have it, but with this window's paths */
     struct series *series; /* one for each path */
-    struct pusher *pusher; /* or NULL */
+    struct pusher *pusher; /* or nullptr */
     struct push_status told;
     uint64_t windows, unwritten;
 };
@@ -38,7 +38,7 @@ static void write_files(struct every *every, const struct tree *tree)
     bool whole = true;
     name_files(every, tree->profile->runs.rows[0].started_ns / (int64_t)NS_PER_S);
     for (guint i = 0; i < every->output.paths->len; i++) {
-        g_autoptr(GError) error = NULL;
+        g_autoptr(GError) error = nullptr;
         const char *path = every->output.paths->pdata[i];
         const bool written = output_write_one(&every->output, i, tree, &error);
         if (written)
@@ -53,7 +53,7 @@ static void write_files(struct every *every, const struct tree *tree)
 
 static void deliver(struct every *every, const struct profile *profile)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     g_autoptr(Tree) tree = tree_create(profile, &every->output.view, &error);
     if (!tree) {
         tell(every, NOTE_WARNING, "a window is left out: %s", error->message);
@@ -94,7 +94,7 @@ static bool is_far_behind(const struct every *every)
 static void record_windows(struct every *every)
 {
     struct session *session = &every->session;
-    g_autoptr(Profile) profile = NULL;
+    g_autoptr(Profile) profile = nullptr;
     for (enum recorder_state state = RECORDER_WINDOW_ENDED; state != RECORDER_ENDED;) {
         if (state == RECORDER_WINDOW_ENDED) {
             struct profile *delivered = profile;
@@ -147,7 +147,7 @@ static bool prepare(struct every *every, GError **error)
 
 static int run(struct every *every)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     if (!prepare(every, &error))
         return say_failure(error);
     const int refused = session_start(&every->session, false);

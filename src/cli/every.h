@@ -12,7 +12,7 @@ struct every_options {
     struct session_options *session;
     const struct output *output;
     unsigned keep;            /* 0 for all */
-    struct push_options push; /* its URL is NULL without --push */
+    struct push_options push; /* its URL is nullptr without --push */
     GArray *labels;           /* behind push.labels */
     char *service, *token;    /* behind those of `push` */
 };

@@ -20,7 +20,7 @@ static const struct argp_option option_table[] = {
     {"tenant", KEY_TENANT, "ID", .doc = "The tenant to push as"},
     {"token-file", KEY_TOKEN_FILE, "FILE", .doc = "The server's token, if not in $" TOKEN_VARIABLE},
     {"ca-file", KEY_CA_FILE, "FILE", .doc = "Trust these certificates, in place of the system's"},
-    {0},
+    {},
 };
 
 static char *name_service(const struct session_options *session)
@@ -38,7 +38,7 @@ static char *name_service(const struct session_options *session)
 static char *take_token(void)
 {
     char *original = getenv(TOKEN_VARIABLE);
-    char *token = original && *original ? g_strdup(original) : NULL;
+    char *token = original && *original ? g_strdup(original) : nullptr;
     unsetenv(TOKEN_VARIABLE);
     if (original)
         explicit_bzero(original, strlen(original));
@@ -52,10 +52,10 @@ static void settle_push(const struct argp_state *state, struct every_options *op
     push->labels = (const char *const *)options->labels->data;
     push->service = options->service = name_service(options->session);
     push->token = options->token;
-    push->user = user && *user ? user : NULL;
+    push->user = user && *user ? user : nullptr;
     push->spool_bytes = SPOOL_BYTES;
     push->first_delay_ns = NS_PER_S;
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     if (!push_check(push, &error))
         usage_error(state, "%s", error->message);
 }

@@ -25,12 +25,12 @@ static char *stamp_of(const struct series *series, const char *path, const struc
     return g_compute_checksum_for_string(G_CHECKSUM_SHA1, facts, -1);
 }
 
-/* NULL if the file is gone. */
+/* nullptr if the file is gone. */
 static struct kept_file *look_at(const struct series *series, const char *path)
 {
     struct stat status;
     if (lstat(path, &status) != 0)
-        return NULL;
+        return nullptr;
     const struct kept_file file = {g_strdup(path), stamp_of(series, path, &status),
                                    timespec_ns(status.st_mtim)};
     return g_memdup2(&file, sizeof file);
@@ -44,7 +44,7 @@ static void free_file(void *opaque)
     g_free(file);
 }
 
-static int older_first(const void *left, const void *right, void *context G_GNUC_UNUSED)
+static int older_first(const void *left, const void *right, void *)
 {
     const struct kept_file *a = left, *b = right;
     return COMPARE(a->written_ns, b->written_ns) ?: strcmp(a->path, b->path);
@@ -53,19 +53,19 @@ static int older_first(const void *left, const void *right, void *context G_GNUC
 static void find_earlier_files(struct series *series)
 {
     g_autofree char *folder = g_path_get_dirname(series->pattern);
-    g_autoptr(GDir) listing = g_dir_open(folder, 0, NULL);
-    for (const char *name = NULL; listing && (name = g_dir_read_name(listing));) {
-        g_autofree char *path = g_build_filename(folder, name, NULL);
+    g_autoptr(GDir) listing = g_dir_open(folder, 0, nullptr);
+    for (const char *name = nullptr; listing && (name = g_dir_read_name(listing));) {
+        g_autofree char *path = g_build_filename(folder, name, nullptr);
         char stamp[64] = "";
         struct kept_file *file = lgetxattr(path, STAMP_ATTRIBUTE, stamp, sizeof stamp - 1) > 0
                                      ? look_at(series, path)
-                                     : NULL;
+                                     : nullptr;
         if (file && g_str_equal(file->stamp, stamp))
             g_queue_push_tail(&series->kept_files, file);
         else if (file)
             free_file(file);
     }
-    g_queue_sort(&series->kept_files, older_first, NULL);
+    g_queue_sort(&series->kept_files, older_first, nullptr);
 }
 
 /* The folder's part of the pattern stays as it is. Too long a name comes out empty. */
@@ -81,7 +81,7 @@ static char *expand(const char *pattern, time_t start)
 bool series_init(struct series *series, const char *pattern, unsigned keep, GError **error)
 {
     *series = (struct series){.pattern = pattern, .keep = keep};
-    g_autofree char *path = expand(pattern, time(NULL));
+    g_autofree char *path = expand(pattern, time(nullptr));
     const size_t folder_size = (size_t)(basename(pattern) - pattern);
     if (memchr(pattern, '%', folder_size) || strchr(path + folder_size, '/') || !path[folder_size])
         return fail(error,
@@ -117,7 +117,7 @@ static bool remove_if_unchanged(const struct series *series, const struct kept_f
                                 GError **error)
 {
     g_auto(Place) place;
-    if (!place_find(&place, file->path, NULL) || !place.exists)
+    if (!place_find(&place, file->path, nullptr) || !place.exists)
         return true;
     g_autofree char *stamp = stamp_of(series, place.name, &place.status);
     return !g_str_equal(stamp, file->stamp) || unlinkat(place.folder, place.name, 0) == 0 ||
@@ -126,7 +126,7 @@ static bool remove_if_unchanged(const struct series *series, const struct kept_f
 
 bool series_add(struct series *series, const char *path, GError **error)
 {
-    struct kept_file *file = series->keep ? look_at(series, path) : NULL;
+    struct kept_file *file = series->keep ? look_at(series, path) : nullptr;
     if (!file)
         return true;
     /* Where the file system refuses, a later errbar leaves this file alone. */

@@ -24,7 +24,7 @@ const struct argp samples_argp = {
         (const struct argp_option[]){
             {"samples", OPTION_SAMPLES, "N",
              .doc = "The number of samples behind each folded file, if its counts are weights"},
-            {0},
+            {},
         },
     .parser = parse_samples,
 };
@@ -37,7 +37,7 @@ static struct profile *load_one(const char *path, uint64_t samples, struct notes
     FILE *file = fopen(path, "re");
     if (!file) {
         fail_errno(error, errno, "cannot read %s", path);
-        return NULL;
+        return nullptr;
     }
     struct profile *profile = profile_read(file, path, samples, notes, error);
     fclose(file);
@@ -62,10 +62,10 @@ struct profile *load_profiles(char *const *paths, size_t count, uint64_t samples
     for (size_t i = 1; merged && i < count; i++) {
         g_autoptr(Profile) next = load_one(paths[i], samples, notes, error);
         if (!next)
-            return NULL;
+            return nullptr;
         if ((!samples && !can_merge(merged, next, error)) || !profile_merge(merged, next, error)) {
             g_prefix_error(error, "%s: ", paths[i]);
-            return NULL;
+            return nullptr;
         }
     }
     return g_steal_pointer(&merged);
@@ -77,10 +77,10 @@ char *last_profile_path(void)
     uid_t uid = 0;
     gid_t gid = 0;
     const struct passwd *caller =
-        !g_getenv("XDG_CACHE_HOME") && sudo_caller(&uid, &gid) ? getpwuid(uid) : NULL;
-    g_autofree char *cache = caller ? g_build_filename(caller->pw_dir, ".cache", NULL)
+        !g_getenv("XDG_CACHE_HOME") && sudo_caller(&uid, &gid) ? getpwuid(uid) : nullptr;
+    g_autofree char *cache = caller ? g_build_filename(caller->pw_dir, ".cache", nullptr)
                                     : g_strdup(g_get_user_cache_dir());
-    return g_build_filename(cache, "errbar", "last.pb.gz", NULL);
+    return g_build_filename(cache, "errbar", "last.pb.gz", nullptr);
 }
 
 static bool write_profile(FILE *file, const void *profile, GError **error)

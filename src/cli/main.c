@@ -57,7 +57,7 @@ static void reserve_closed_streams(void)
 int main(int argc, char **argv)
 {
     reserve_closed_streams();
-    g_log_set_handler("GLib", G_LOG_LEVEL_ERROR | G_LOG_FLAG_FATAL, report_fatal, NULL);
+    g_log_set_handler("GLib", G_LOG_LEVEL_ERROR | G_LOG_FLAG_FATAL, report_fatal, nullptr);
     argp_err_exit_status = EXIT_USAGE;
     if (argc < 2) {
         print_overview(stderr);
@@ -69,7 +69,7 @@ int main(int argc, char **argv)
     }
     for (size_t i = 0; i < G_N_ELEMENTS(subcommands); i++) {
         if (g_str_equal(argv[1], subcommands[i].name)) {
-            g_autofree char *name = g_strconcat("errbar ", argv[1], NULL);
+            g_autofree char *name = g_strconcat("errbar ", argv[1], nullptr);
             argv[1] = name;
             return subcommands[i].run(argc - 1, argv + 1);
         }
@@ -80,7 +80,7 @@ int main(int argc, char **argv)
                                    : g_find_program_in_path(argv[1]);
     if (program)
         return record_main(argc, argv);
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     fail(&error, "'%s' is neither a subcommand nor a program on the PATH; see errbar --help",
          argv[1]);
     say_failure(error);

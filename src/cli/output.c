@@ -39,7 +39,7 @@ static const struct format *named_format(const struct output *output, const char
 
 static bool refuse_ending(const char *path, GError **error)
 {
-    g_autoptr(GString) endings = g_string_new(NULL);
+    g_autoptr(GString) endings = g_string_new(nullptr);
     for (const struct format *format = formats; format->name; format++)
         if (format_of_path(format->ending) == format)
             g_string_append_printf(endings, " %s", format->ending);
@@ -52,7 +52,8 @@ static struct format_options options_for(const struct output *output,
 {
     guint64 columns = kind->columns ?: kind->terminal ? USUAL_COLUMNS : 0;
     if (kind->stream)
-        g_ascii_string_to_unsigned(g_getenv("COLUMNS") ?: "", 10, 1, G_MAXUINT16, &columns, NULL);
+        g_ascii_string_to_unsigned(g_getenv("COLUMNS") ?: "", 10, 1, G_MAXUINT16, &columns,
+                                   nullptr);
     return (struct format_options){
         .bounds = output->bounds,
         .colour = kind->terminal && !*(g_getenv("NO_COLOR") ?: "") &&
@@ -129,7 +130,7 @@ static void close_stdout(void)
 
 static void keep(const struct output *output, const struct profile *profile, bool rescued)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     g_autofree char *path = last_profile_path();
     const bool kept = keep_last_profile(profile, &error);
     g_autofree char *text =
@@ -139,7 +140,7 @@ static void keep(const struct output *output, const struct profile *profile, boo
         say_note(rescued || !kept ? NOTE_WARNING : NOTE_INFO, text);
 }
 
-static bool write_summary(FILE *file, const void *context, GError **error G_GNUC_UNUSED)
+static bool write_summary(FILE *file, const void *context, GError **)
 {
     const struct job *job = context;
     summary_write(job->tree, &job->options, file);
@@ -149,11 +150,11 @@ static bool write_summary(FILE *file, const void *context, GError **error G_GNUC
 static void summarize(const struct output *output, const struct tree *tree)
 {
     struct job job = {.path = STDERR_PATH, .tree = tree};
-    if (!destination_check(job.path, &job.kind, NULL))
+    if (!destination_check(job.path, &job.kind, nullptr))
         return;
     job.options = options_for(output, &job.kind);
     job.options.brief = true;
-    destination_write(job.path, write_summary, &job, NULL);
+    destination_write(job.path, write_summary, &job, nullptr);
 }
 
 void output_warn(const struct tree *tree)
@@ -177,7 +178,7 @@ static bool do_job(const struct output *output, size_t i, const struct tree *tre
 bool output_write_one(const struct output *output, size_t i, const struct tree *tree,
                       GError **error)
 {
-    return do_job(output, i, tree, &(struct job){0}, error);
+    return do_job(output, i, tree, &(struct job){}, error);
 }
 
 struct outcome {
@@ -190,7 +191,7 @@ static void write_destination(const struct output *output, size_t i, const struc
                               struct outcome *outcome)
 {
     struct job job;
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     if (do_job(output, i, tree, &job, &error))
         outcome->described |= job.kind.terminal && g_str_equal(job.format->ending, ".txt");
     else if (outcome->failure)
@@ -216,7 +217,7 @@ bool output_write(const struct output *output, const struct profile *profile, bo
             output_warn(tree);
     }
     if (fresh && profile->samples.count && (outcome.failure || outcome.only_terminal))
-        keep(output, profile, outcome.failure != NULL);
+        keep(output, profile, outcome.failure != nullptr);
     if (outcome.failure)
         g_propagate_error(error, outcome.failure);
     return !outcome.failure;

@@ -16,8 +16,8 @@ void view_deinit(struct view *view);
 struct output {
     struct view view;
     struct symbol_options symbols; /* --symbols, --debuginfod, --signatures */
-    const struct format *format;   /* -f, or NULL */
-    const char *source;            /* the function whose source the text report shows, or NULL */
+    const struct format *format;   /* -f, or nullptr */
+    const char *source;            /* the function whose source the text report shows, or nullptr */
     unsigned rows;                 /* --rows, or 0 for the default */
     bool bounds;
     bool quiet;

@@ -13,7 +13,7 @@ static const struct argp_option options[] = {
     {"symbols", OPTION_SYMBOLS, "DIR", .doc = "Look here for binaries and debug files; repeatable"},
     {"debuginfod", OPTION_DEBUGINFOD, .doc = "Fetch debug files from $DEBUGINFOD_URLS"},
     {"signatures", OPTION_SIGNATURES, .doc = "Keep the parameter lists of C++ functions"},
-    {0},
+    {},
 };
 
 static const struct format *parse_format(const struct argp_state *state, const char *text)
@@ -70,7 +70,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 const struct argp output_argp = {
     .options = options,
     .parser = parse_option,
-    .children = (const struct argp_child[]){{&view_argp, .header = "Views:"}, {0}},
+    .children = (const struct argp_child[]){{&view_argp, .header = "Views:"}, {}},
 };
 
 void output_deinit(struct output *output)

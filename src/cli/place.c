@@ -52,7 +52,7 @@ static bool find_open_file(struct place *place, GError **error)
     struct stat folder, own;
     if (fstat(place->folder, &folder) == 0 && stat("/proc/self/fd", &own) == 0 &&
         folder.st_dev == own.st_dev && folder.st_ino == own.st_ino)
-        place->own_fd = (int)strtol(place->name, NULL, 10);
+        place->own_fd = (int)strtol(place->name, nullptr, 10);
     place->exists = place->through_proc = true;
     return fstatat(place->folder, place->name, &place->status, 0) == 0 || refuse(error, errno);
 }

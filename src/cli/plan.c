@@ -11,13 +11,13 @@ static const struct argp_option options[] = {
     {"se", OPTION_SE, "SHARE", .doc = "The standard error wanted (default: 1%)"},
     {"samples", OPTION_SAMPLES, "N", .doc = "In place of --se: tell what so many samples give"},
     {"frequency", 'F', "HZ", .doc = "The sampling rate (default: 1000)"},
-    {0},
+    {},
 };
 
 static const struct answer_format plan_formats[] = {
     {"text", ".txt", plan_text_write},
     {"json", ".json", plan_json_write},
-    {0},
+    {},
 };
 
 struct request {
@@ -75,15 +75,15 @@ static const struct argp plan_argp = {
     .options = options,
     .parser = parse_option,
     .doc = "Tell how many samples, and how many seconds, a precision needs.\vFormats: text, json.",
-    .children = (const struct argp_child[]){{.argp = &answer_argp}, {0}},
+    .children = (const struct argp_child[]){{.argp = &answer_argp}, {}},
 };
 
 int plan_main(int argc, char **argv)
 {
     struct request request = {.answer.formats = plan_formats,
                               .plan = {.share = 0.5, .worst_case = true, .hertz = 1000}};
-    argp_parse(&plan_argp, argc, argv, 0, NULL, &request);
-    g_autoptr(GError) error = NULL;
+    argp_parse(&plan_argp, argc, argv, 0, nullptr, &request);
+    g_autoptr(GError) error = nullptr;
     const bool done = answer_write(&request.answer, &request.plan, &error);
     answer_deinit(&request.answer);
     return done ? 0 : say_failure_as_filter(error);

@@ -28,7 +28,7 @@ static void release_last_row(int terminal)
 }
 
 /* Gives the row back if we die with it, as after SIGKILL. */
-static void keep_row(int socket, const void *context G_GNUC_UNUSED)
+static void keep_row(int socket, const void *)
 {
     bool taken = false;
     while (read(socket, &taken, sizeof taken) > 0)
@@ -45,7 +45,7 @@ static void tell_row_keeper(bool taken)
 void progress_keep_apart(void)
 {
     if (isatty(STDERR_FILENO))
-        companion_start(&row_keeper, "row-keeper", keep_row, NULL, NULL);
+        companion_start(&row_keeper, "row-keeper", keep_row, nullptr, nullptr);
 }
 
 static void release_and_obey(int number)
@@ -62,8 +62,8 @@ static void swap_key_handlers(sighandler_t old, sighandler_t new)
                                      .sa_flags = (int)(SA_RESETHAND | SA_RESTART)};
     for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
         struct sigaction now;
-        if (sigaction(numbers[i], NULL, &now) == 0 && now.sa_handler == old)
-            sigaction(numbers[i], &wanted, NULL);
+        if (sigaction(numbers[i], nullptr, &now) == 0 && now.sa_handler == old)
+            sigaction(numbers[i], &wanted, nullptr);
     }
 }
 
@@ -94,7 +94,7 @@ void progress_show(const char *format, ...)
     /* While Ctrl-S held us up, samples would pile up unread. */
     if (poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, 0) != 1)
         return;
-    struct winsize size = {0};
+    struct winsize size = {};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
     if (!may_draw(&size)) {
         progress_clear();

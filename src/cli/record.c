@@ -23,7 +23,7 @@ static const struct argp_option option_table[] = {
     {"until-se", KEY_UNTIL_SE, "SHARE", 0,
      "Stop once every share's standard error is at most this, such as 0.5%", 2},
     {"repeat", KEY_REPEAT, "N", 0, "Run the command N times, and keep the runs apart", 2},
-    {0},
+    {},
 };
 
 static error_t parse_option(int key, char *text, struct argp_state *state)
@@ -64,10 +64,9 @@ static const struct argp record_argp = {
     .parser = parse_option,
     .args_doc = "-- COMMAND [ARG...]\n-p PID[,PID...]",
     .doc = "Launch or attach, and write a profile with an error bound on every share.",
-    .children = (const struct argp_child[]){{&session_argp, .group = 1},
-                                            {&output_argp, .group = 2},
-                                            {&every_argp, .group = 3},
-                                            {0}},
+    .children =
+        (const struct argp_child[]){
+            {&session_argp, .group = 1}, {&output_argp, .group = 2}, {&every_argp, .group = 3}, {}},
 };
 
 static void show_progress(const struct recorder_progress *progress)
@@ -94,7 +93,7 @@ static uint64_t worth_of(uint64_t observed, const struct profile *profile)
     const uint32_t run = profile->runs.count - 1;
     if (profile->runs.rows[run].in_step <= 0)
         return observed;
-    struct tally all = {0};
+    struct tally all = {};
     for (uint32_t i = 0; i < profile->samples.count; i++)
         if (profile->samples.rows[i].key.run == run)
             tally_add(&all, &profile->samples.rows[i].tally);
@@ -139,7 +138,7 @@ static void record_run(const struct request *request, struct session *session,
                       request->until_se);
 }
 
-/* `allocations` is the second profile of -m cpu,alloc, or NULL. */
+/* `allocations` is the second profile of -m cpu,alloc, or nullptr. */
 static bool write_profiles(const struct request *request, const struct session *session,
                            const struct profile *profile, const struct profile *allocations,
                            GError **error)
@@ -156,7 +155,7 @@ static bool write_profiles(const struct request *request, const struct session *
 static int record(const struct request *request, struct session *session)
 {
     g_autoptr(Profile) profile = profile_create(request->session.mode);
-    g_autoptr(Profile) allocations = session->alloc_recorder ? profile_create(MODE_ALLOC) : NULL;
+    g_autoptr(Profile) allocations = session->alloc_recorder ? profile_create(MODE_ALLOC) : nullptr;
     int status = 0;
     for (uint64_t run = 1;; run++) {
         const int refused = session_start(session, output_is_piped(&request->output));
@@ -176,7 +175,7 @@ static int record(const struct request *request, struct session *session)
         if (session->signal && request->repeats > 1)
             warn_of_interruption(run, request->repeats);
         session_drop_recorders(session);
-        g_autoptr(GError) error = NULL;
+        g_autoptr(GError) error = nullptr;
         if (!write_profiles(request, session, profile, allocations, &error))
             status = say_failure(error);
         const int ended = refused ?: is_last ? session_finish(session) : 0;
@@ -188,15 +187,15 @@ int record_main(int argc, char **argv)
 {
     struct request request = {.repeats = 1,
                               .every = {.session = &request.session, .output = &request.output}};
-    argp_parse(&record_argp, argc, argv, ARGP_IN_ORDER, NULL, &request);
+    argp_parse(&record_argp, argc, argv, ARGP_IN_ORDER, nullptr, &request);
     const struct output_needs needs = output_needs(&request.output);
     request.output.symbols.no_lines = !needs.lines;
     request.session.record.no_origins = !needs.origins && request.session.mode == MODE_CPU &&
                                         !request.session.also_alloc &&
                                         !request.session.record.window_ns;
-    request.output.symbols.progress = request.output.quiet ? NULL : show_download;
+    request.output.symbols.progress = request.output.quiet ? nullptr : show_download;
 
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     int status = 0;
     if (request.session.record.window_ns) {
         status = every_record(&request.every);

@@ -9,7 +9,7 @@ enum { OPTION_SOURCE = 0x100 };
 static const struct argp_option options[] = {
     {"source", OPTION_SOURCE, "FUNCTION",
      .doc = "Show a function's source, with each line's share"},
-    {0},
+    {},
 };
 
 struct report {
@@ -46,7 +46,7 @@ static const struct argp report_argp = {
     .args_doc = "[FILE...]",
     .doc = "View, convert or merge profiles: pprof files or folded stacks. - is stdin. With no "
            "FILE, opens the last recording that was not saved.",
-    .children = (const struct argp_child[]){{.argp = &output_argp}, {.argp = &samples_argp}, {0}},
+    .children = (const struct argp_child[]){{.argp = &output_argp}, {.argp = &samples_argp}, {}},
 };
 
 static struct profile *load(const struct report *report, struct notes *notes, GError **error)
@@ -56,7 +56,7 @@ static struct profile *load(const struct report *report, struct notes *notes, GE
     g_autofree char *last = last_profile_path();
     if (access(last, F_OK) != 0) {
         fail(error, "no recording is kept in %s; name a file, or - for stdin", last);
-        return NULL;
+        return nullptr;
     }
     notes_add(notes, NOTE_INFO, "reading the last recording, %s", last);
     return load_profiles(&last, 1, report->samples, notes, error);
@@ -78,9 +78,9 @@ static bool run(const struct report *report, GError **error)
 
 int report_main(int argc, char **argv)
 {
-    struct report report = {0};
-    argp_parse(&report_argp, argc, argv, 0, NULL, &report);
-    g_autoptr(GError) error = NULL;
+    struct report report = {};
+    argp_parse(&report_argp, argc, argv, 0, nullptr, &report);
+    g_autoptr(GError) error = nullptr;
     const bool done = run(&report, &error);
     output_deinit(&report.output);
     return done ? 0 : say_failure_as_filter(error);

@@ -16,7 +16,7 @@ static void take_over_signals(struct session *session)
     sigaddset(&ending, SIGINT);
     sigaddset(&ending, SIGTERM);
     struct sigaction on_hangup;
-    sigaction(SIGHUP, NULL, &on_hangup);
+    sigaction(SIGHUP, nullptr, &on_hangup);
     if (on_hangup.sa_handler != SIG_IGN) /* as under nohup */
         sigaddset(&ending, SIGHUP);
     session->signal_fd = signalfd(-1, &ending, SFD_CLOEXEC | SFD_NONBLOCK);
@@ -60,14 +60,14 @@ void session_deinit(struct session *session)
 }
 
 /* A shell goes on with its script after Ctrl-C unless its child died of the signal. */
-static void die_as_the_command_did(int status, void *context G_GNUC_UNUSED)
+static void die_as_the_command_did(int status, void *)
 {
     if (status != 128 + SIGINT)
         return;
     sigset_t interrupt;
     sigemptyset(&interrupt);
     sigaddset(&interrupt, SIGINT);
-    sigprocmask(SIG_UNBLOCK, &interrupt, NULL);
+    sigprocmask(SIG_UNBLOCK, &interrupt, nullptr);
     raise(SIGINT);
 }
 
@@ -83,7 +83,7 @@ static bool take_signals(struct session *session)
     if (session->launch.pid)
         launch_pass_signal(&session->launch, &session->witness, number);
     if (number == SIGINT)
-        on_exit(die_as_the_command_did, NULL);
+        on_exit(die_as_the_command_did, nullptr);
     session->command_over = session->signal;
     if (!session->signal)
         session->signal = number;
@@ -100,7 +100,7 @@ static int start_attached(struct session *session, GError **error)
                                         : options->cgroup ? SCOPE_CGROUP
                                                           : SCOPE_MACHINE,
                                 .pids = options->pids ? (const pid_t *)(void *)options->pids->data
-                                                      : NULL,
+                                                      : nullptr,
                                 .pid_count = options->pids ? options->pids->len : 0,
                                 .cgroup = options->cgroup};
     if (options->delay_ns) {
@@ -135,7 +135,7 @@ static bool start_recorders(struct session *session, struct scope scope, GError 
         if (!recorder_start(session->alloc_recorder, &scope, session->signal_fd, error))
             return false;
         session->alloc_recorder_runs = true;
-        scope.allocations = NULL;
+        scope.allocations = nullptr;
     }
     return recorder_start(session->recorder, &scope, session->signal_fd, error);
 }
@@ -145,7 +145,8 @@ static int start_launched(struct session *session, bool stdout_to_stderr, GError
 {
     const struct session_options *options = session->options;
     struct launch *launch = &session->launch;
-    struct launch_options command = {options->command, &session->heritage, stdout_to_stderr, NULL};
+    struct launch_options command = {options->command, &session->heritage, stdout_to_stderr,
+                                     nullptr};
     if ((!session->witness.pid && !witness_start(&session->witness, error)) ||
         !prepare_allocations(session, &command, error) ||
         !launch_prepare(launch, &command, error) ||
@@ -174,7 +175,7 @@ static int start_launched(struct session *session, bool stdout_to_stderr, GError
 
 int session_start(struct session *session, bool stdout_to_stderr)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     if (session->signal_fd < 0 || recorder_fd(session->recorder) < 0) {
         fail(&error, "out of file descriptors.\nRaise the limit: ulimit -n 1024");
         return say_failure(error);

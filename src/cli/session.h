@@ -10,7 +10,7 @@
 /* Filled by session_argp, as an argp child whose input is this struct, zeroed. The parent must
  * parse with ARGP_IN_ORDER, so that the command's options stay the command's. */
 struct session_options {
-    char **command; /* ends in NULL */
+    char **command; /* ends in nullptr */
     GArray *pids;
     char *cgroup;
     bool machine, own_cgroup, kill;
@@ -31,9 +31,9 @@ struct session {
     const struct session_options *options;
     struct notes *notes;
     struct recorder *recorder;
-    /* For also_alloc, or NULL. Fill it too; session_step collects both. */
+    /* For also_alloc, or nullptr. Fill it too; session_step collects both. */
     struct recorder *alloc_recorder;
-    struct alloc_channel *allocations; /* of the latest launch, or NULL */
+    struct alloc_channel *allocations; /* of the latest launch, or nullptr */
     bool alloc_recorder_runs;
     int signal_fd;     /* SIGINT, SIGTERM and SIGHUP, which are blocked */
     int signal;        /* the first of them that came, or 0 */

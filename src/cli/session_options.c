@@ -19,7 +19,7 @@ static const struct argp_option option_table[] = {
     {.doc = "What to profile, if not a command:", .group = 1},
     {"pid", 'p', "PID,...", 0, "Attach to these processes and their children", 0},
     {"cgroup", KEY_CGROUP, "PATH", 0, "Whatever runs in this cgroup", 0},
-    {"all", 'a', NULL, 0, "The whole machine", 0},
+    {"all", 'a', nullptr, 0, "The whole machine", 0},
     {.doc = "Sampling:", .group = 2},
     {"mode", 'm', "MODE", 0, "cpu (default), wall, off, lock, alloc or cpu,alloc", 0},
     {"alloc-interval", KEY_ALLOC_INTERVAL, "SIZE", 0,
@@ -31,12 +31,12 @@ static const struct argp_option option_table[] = {
     {"event", 'e', "EVENT", 0, "Sample cycles, cache-misses, page-faults, ... instead of time", 0},
     {"duration", 'd', "TIME", 0, "Stop after 10, 10s, 500ms, 2m", 0},
     {"delay", KEY_DELAY, "TIME", 0, "Start after this long", 0},
-    {"kill", KEY_KILL, NULL, 0, "End the command when the recording ends", 0},
-    {"own-cgroup", KEY_OWN_CGROUP, NULL, 0,
+    {"kill", KEY_KILL, nullptr, 0, "End the command when the recording ends", 0},
+    {"own-cgroup", KEY_OWN_CGROUP, nullptr, 0,
      "Run the command in a cgroup of its own, so that very short tasks are sampled", 0},
     {"unwind", KEY_UNWIND, "HOW", 0, "auto (default), dwarf, fp or libunwind", 0},
     {"ring-size", KEY_RING, "KIB", 0, "The most memory for each CPU's ring (default: by rate)", 0},
-    {0},
+    {},
 };
 
 static void add_pids(const struct argp_state *state, struct session_options *options,
@@ -67,12 +67,12 @@ static const struct counter *parse_counter(const struct argp_state *state, const
     g_ptr_array_add(names, "cpu-clock");
     const struct counter *counter =
         &counters[parse_choice(state, "-e", text, (const char *const *)names->pdata, names->len)];
-    return counter->name ? counter : NULL;
+    return counter->name ? counter : nullptr;
 }
 
 static double parse_rate(const struct argp_state *state, const char *text)
 {
-    char *end = NULL;
+    char *end = nullptr;
     const double rate = g_ascii_strtod(text, &end);
     if (*end || !(rate >= 0.01 && rate <= 1e9))
         usage_error(state, "-F takes a rate in Hz such as 1000, not '%s'", text);
@@ -82,11 +82,11 @@ static double parse_rate(const struct argp_state *state, const char *text)
 /* A path as /proc/PID/cgroup gives it is taken from the hierarchy's top. */
 static char *cgroup_folder(const char *path)
 {
-    g_autofree char *procs = g_build_filename(path, "cgroup.procs", NULL);
+    g_autofree char *procs = g_build_filename(path, "cgroup.procs", nullptr);
     g_autofree char *mount = proc_cgroup_mount("perf_event");
     if (!mount || g_file_test(procs, G_FILE_TEST_EXISTS) || g_str_has_prefix(path, mount))
         return g_strdup(path);
-    return g_build_filename(mount, path, NULL);
+    return g_build_filename(mount, path, nullptr);
 }
 
 static void settle_period(const struct argp_state *state, struct session_options *options)

@@ -32,7 +32,7 @@ struct top {
     bool quit;
 };
 
-static error_t parse_option(int key, char *text G_GNUC_UNUSED, struct argp_state *state)
+static error_t parse_option(int key, char *, struct argp_state *state)
 {
     struct request *request = state->input;
     if (key == ARGP_KEY_INIT) {
@@ -50,7 +50,7 @@ static const struct argp top_argp = {
     .doc = "Watch a profile grow, with an error bound on every share. At the end it is written as "
            "by 'errbar record'.\vIn the view, ? lists the keys. -m alloc has no live view.",
     .children =
-        (const struct argp_child[]){{&session_argp, .group = 1}, {&output_argp, .group = 2}, {0}},
+        (const struct argp_child[]){{&session_argp, .group = 1}, {&output_argp, .group = 2}, {}},
 };
 
 static char *describe_target(const struct session_options *options)
@@ -77,9 +77,9 @@ static void take_snapshot(struct top *top)
     const uint64_t before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     struct view view = top->request->output.view;
     view.invert = false;
-    view.callers_of = view.callees_of = NULL;
+    view.callers_of = view.callees_of = nullptr;
     view.min_share = 0;
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     live_table_show(&top->table, tree_create(top->profile, &view, &error));
     if (error)
         set_message(top, error->message);
@@ -91,10 +91,10 @@ static void write_profile(struct top *top)
 {
     g_autoptr(GDateTime) now = g_date_time_new_now_local();
     g_autofree char *name = g_date_time_format(now, "errbar-%Y%m%d-%H%M%S.pb.gz");
-    g_autofree char *path = destination_unused_path(name, &(unsigned){0});
-    g_autoptr(GError) error = NULL;
+    g_autofree char *path = destination_unused_path(name, &(unsigned){});
+    g_autoptr(GError) error = nullptr;
     g_autofree char *text = save_profile(top->profile, path, &error)
-                                ? g_strconcat("wrote ", path, NULL)
+                                ? g_strconcat("wrote ", path, nullptr)
                                 : g_strdup(error->message);
     say_note(error ? NOTE_WARNING : NOTE_INFO, text);
     set_message(top, text);
@@ -104,7 +104,7 @@ static void write_profile(struct top *top)
 static void start_profile(struct top *top)
 {
     struct profile *old = top->profile;
-    live_table_show(&top->table, NULL);
+    live_table_show(&top->table, nullptr);
     top->profile = profile_create(top->request->session.mode);
     recorder_fill(top->session.recorder, top->profile);
     profile_destroy(old);
@@ -117,7 +117,7 @@ static void end_window(struct top *top)
     if (top->wants_write)
         write_profile(top);
     else if (top->wants_reset)
-        set_message(top, NULL);
+        set_message(top, nullptr);
     if (top->wants_reset)
         start_profile(top);
     else if (!top->display.paused && top->terminal.shown && now_ns() >= top->next_snapshot_ns)
@@ -148,7 +148,7 @@ static void press(struct top *top, int key)
 {
     struct display *display = &top->display;
     const enum page page = key == 'i' ? PAGE_REMARKS : key == 'o' ? PAGE_OUTPUT : PAGE_HELP;
-    set_message(top, key == 'w' ? "Writing." : key == 'r' ? "Resetting." : NULL);
+    set_message(top, key == 'w' ? "Writing." : key == 'r' ? "Resetting." : nullptr);
     if (key == 'w')
         top->wants_write = true;
     else if (key == 'r')
@@ -200,7 +200,7 @@ static int run(struct top *top)
 {
     const struct output *output = &top->request->output;
     const bool piped = output_is_piped(output);
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     if (!terminal_open(&top->terminal, &error) || !capture_begin(&top->capture, &error)) {
         terminal_close(&top->terminal);
         return say_failure(error);
@@ -220,11 +220,11 @@ static int run(struct top *top)
 
 int top_main(int argc, char **argv)
 {
-    struct request request = {0};
-    argp_parse(&top_argp, argc, argv, ARGP_IN_ORDER, NULL, &request);
+    struct request request = {};
+    argp_parse(&top_argp, argc, argv, ARGP_IN_ORDER, nullptr, &request);
     request.session.record.window_ns = WINDOW_NS;
 
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     int status = 0;
     if (output_check(&request.output, &error)) {
         struct top top = {&request, .display.title = describe_target(&request.session)};

@@ -9,7 +9,7 @@ enum { MOST_PRINTED = 1 << 20, TAIL_SIZE = 1 << 15 };
 
 bool capture_begin(struct capture *capture, GError **error)
 {
-    *capture = (struct capture){0};
+    *capture = (struct capture){};
     scoped_fd int created = g_file_open_tmp("errbar-top-XXXXXX.log", &capture->path, error);
     if (created < 0) {
         g_prefix_error(error, "cannot keep output off the screen (see TMPDIR): ");
@@ -35,7 +35,7 @@ off_t capture_size(const struct capture *capture)
 
 static GString *read_part(const struct capture *capture, off_t start, off_t end)
 {
-    GString *text = g_string_set_size(g_string_new(NULL), (size_t)(end - start));
+    GString *text = g_string_set_size(g_string_new(nullptr), (size_t)(end - start));
     const ssize_t size = pread(capture->reader, text->str, text->len, start);
     return g_string_truncate(text, (size_t)MAX(size, 0));
 }
@@ -76,7 +76,7 @@ void capture_end(struct capture *capture)
     pass_on(capture);
     g_autofree char *where = g_strconcat(in_use ? "processes that run on write their output to "
                                                 : "all of the command's output is in ",
-                                         capture->path, NULL);
+                                         capture->path, nullptr);
     if (in_use || capture->skipped)
         say_note(NOTE_INFO, where);
     else

@@ -32,7 +32,7 @@ static const char *const help[] = {
     "",
     "± is one standard error, in percentage points.",
     ("~ marks noise: under " G_STRINGIFY(NOISE_HITS) " samples."),
-    NULL,
+    nullptr,
 };
 
 int display_rows(void)
@@ -55,7 +55,7 @@ static void put(int line, attr_t style, const char *text)
 static void put_remarks(int line, const GArray *remarks, enum remark_topic first,
                         enum remark_topic last)
 {
-    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(nullptr);
     for (guint i = 0; i < remarks->len; i++) {
         const struct remark *said = &g_array_index(remarks, struct remark, i);
         if (said->topic >= first && said->topic <= last)
@@ -81,7 +81,7 @@ static void draw_remarks(const struct live_table *table)
     put_remarks(LINE_CLOCKS, table->remarks, REMARK_CLOCKS, REMARK_CLOCKS);
     put_remarks(LINE_VERDICT, table->remarks, REMARK_VERDICT, REMARK_VERDICT);
     if (mode_waits(tree->profile->mode)) {
-        g_autoptr(GString) states = g_string_new(NULL);
+        g_autoptr(GString) states = g_string_new(nullptr);
         for (size_t state = 0; state < STATE_COUNT; state++)
             if (tree->states[state].weight)
                 append_share(states, tree, thread_state_names[state], &tree->states[state]);
@@ -99,7 +99,7 @@ static void draw_subject(const struct live_table *table)
     const struct table_level *level = live_table_level(table);
     if (level->relation == RELATION_ALL)
         return;
-    g_autoptr(GString) shares = g_string_new(table->subject ? NULL : "no samples");
+    g_autoptr(GString) shares = g_string_new(table->subject ? nullptr : "no samples");
     if (table->subject) {
         append_share(shares, table->tree, "self", &table->subject->self);
         append_share(shares, table->tree, "total", &table->subject->cumulative);
@@ -137,7 +137,7 @@ static char **spell_rows(const struct live_table *table, guint first, guint coun
     const struct layout layout = {headings[relation], .by_total = table->order == ORDER_TOTAL ||
                                                                   relation != RELATION_ALL};
     const struct format_options options = {.width = (unsigned)MAX(COLS, NARROWEST_TABLE)};
-    g_autofree char *text = NULL;
+    g_autofree char *text = nullptr;
     size_t size = 0;
     FILE *file = open_memstream(&text, &size);
     write_rows(table->tree, &options, &layout, rows, file);
@@ -171,11 +171,11 @@ static void draw_lines(const char *const *lines)
 
 static void draw_all_remarks(const GArray *remarks)
 {
-    g_autofree char *text = NULL;
+    g_autofree char *text = nullptr;
     size_t size = 0;
     FILE *file = open_memstream(&text, &size);
     for (guint i = 0; i < remarks->len; i++)
-        write_paragraph(&(struct format_options){.width = (unsigned)COLS}, NULL,
+        write_paragraph(&(struct format_options){.width = (unsigned)COLS}, nullptr,
                         g_array_index(remarks, struct remark, i).text, file);
     fclose(file);
     g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
@@ -187,7 +187,7 @@ static void draw_output(const struct capture *capture)
     g_auto(GStrv) lines = capture_tail(capture);
     const int hidden = (int)g_strv_length(lines) - MAX(LINES - 2, 0);
     draw_lines(*lines ? (const char *const *)lines + MAX(hidden, 0)
-                      : (const char *[]){"There is no output yet.", NULL});
+                      : (const char *[]){"There is no output yet.", nullptr});
 }
 
 static void draw_frame(const struct display *display, const struct live_table *table,
@@ -201,7 +201,7 @@ static void draw_frame(const struct display *display, const struct live_table *t
         display->title);
     g_autofree char *keys = g_strconcat("? help  q quit  Enter callees  c callers  ",
                                         has_subject ? "Esc back" : "s sort", "  p pause  w write",
-                                        has_output ? "  o output" : "  r reset", NULL);
+                                        has_output ? "  o output" : "  r reset", nullptr);
     put(LINE_TITLE, A_REVERSE, title);
     if (display->message)
         put(LINES - 1, A_WARNING, display->message);

@@ -9,7 +9,7 @@ enum page { PAGE_TABLE, PAGE_REMARKS, PAGE_OUTPUT, PAGE_HELP };
 struct display {
     enum page page;
     char *title;
-    char *message; /* stands in for the list of keys until one is pressed, or NULL */
+    char *message; /* stands in for the list of keys until one is pressed, or nullptr */
     bool paused;
     guint first_row; /* of the table; drawing moves it to keep the cursor in sight */
 };

@@ -27,7 +27,7 @@ void live_table_init(struct live_table *table)
 
 void live_table_deinit(struct live_table *table)
 {
-    live_table_show(table, NULL);
+    live_table_show(table, nullptr);
     g_array_unref(table->levels);
     g_array_unref(table->rows);
 }
@@ -85,7 +85,7 @@ static void gather_rows(struct live_table *table)
     const struct table_level *level = last_level(table);
     const uint32_t count = table->tree ? table->tree->functions.count : 0;
     g_autofree struct table_row *rows = g_new0(struct table_row, count);
-    table->subject = NULL;
+    table->subject = nullptr;
     for (uint32_t i = 0; i < count; i++) {
         const struct tree_function *function = rows[i].function = &table->tree->functions.rows[i];
         if (level->relation == RELATION_ALL)

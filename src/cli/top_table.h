@@ -8,7 +8,7 @@ enum table_relation { RELATION_ALL, RELATION_CALLERS, RELATION_CALLEES };
 
 /* Finds a function again in a later snapshot. */
 struct function_key {
-    char *name; /* NULL for none */
+    char *name; /* nullptr for none */
     enum frame_role role;
     enum code_kind kind;
 };
@@ -26,12 +26,12 @@ struct table_row {
 };
 
 struct live_table {
-    /* NULL before the first snapshot. Its profile may grow, so only the tree's own rows hold. */
+    /* nullptr before the first snapshot. Its profile may grow, so only the tree's own rows hold. */
     struct tree *tree;
     GArray *remarks; /* of struct remark */
     enum table_order order;
     GArray *levels;                      /* of struct table_level; the last is on show */
-    const struct tree_function *subject; /* of that level; NULL if it has none, or no samples */
+    const struct tree_function *subject; /* of that level; nullptr if it has none, or no samples */
     GArray *rows;                        /* of struct table_row, in order */
     guint cursor;
 };
@@ -40,7 +40,7 @@ void live_table_init(struct live_table *table);
 void live_table_deinit(struct live_table *table);
 const struct table_level *live_table_level(const struct live_table *table);
 
-/* Takes over the tree, or with NULL empties the table. */
+/* Takes over the tree, or with nullptr empties the table. */
 void live_table_show(struct live_table *table, struct tree *tree);
 void live_table_sort(struct live_table *table, enum table_order order);
 void live_table_move(struct live_table *table, int rows);

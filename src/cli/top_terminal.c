@@ -22,10 +22,10 @@ static void restore_and_die(int number)
 static void handle_if_default(int number)
 {
     struct sigaction old;
-    if (sigaction(number, NULL, &old) == 0 && old.sa_handler == SIG_DFL)
+    if (sigaction(number, nullptr, &old) == 0 && old.sa_handler == SIG_DFL)
         sigaction(number,
                   &(struct sigaction){.sa_handler = restore_and_die, .sa_flags = (int)SA_RESETHAND},
-                  NULL);
+                  nullptr);
 }
 
 /* The handlers of ncurses would run on any of our threads. It leaves a handled signal alone. */
@@ -41,7 +41,7 @@ static int take_over_signals(void)
     const int fd = signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK);
     /* After Ctrl-Z, the shell may take the terminal back before we have restored it. */
     sigaddset(&taken, SIGTTOU);
-    sigprocmask(SIG_BLOCK, &taken, NULL);
+    sigprocmask(SIG_BLOCK, &taken, nullptr);
     for (size_t i = 0; i < G_N_ELEMENTS(handled); i++)
         handle_if_default(handled[i]);
     return fd;
@@ -86,7 +86,7 @@ bool terminal_open(struct terminal *terminal, GError **error)
     watch(terminal, EPOLL_CTL_ADD, terminal->signal_fd);
 
     setlocale(LC_CTYPE, "C.UTF-8"); /* as all of our text is */
-    terminal->screen = newterm(NULL, terminal->tty, terminal->tty);
+    terminal->screen = newterm(nullptr, terminal->tty, terminal->tty);
     if (terminal->screen) {
         cbreak();
         noecho();
@@ -110,7 +110,7 @@ static void unblock(int number)
     sigset_t only;
     sigemptyset(&only);
     sigaddset(&only, number);
-    pthread_sigmask(SIG_UNBLOCK, &only, NULL);
+    pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
 }
 
 void terminal_close(struct terminal *terminal)
@@ -132,11 +132,11 @@ static void suspend(struct terminal *terminal)
     sigset_t mask;
     hide(terminal);
     sigaction(SIGTSTP, &(struct sigaction){.sa_handler = SIG_DFL}, &action);
-    pthread_sigmask(SIG_BLOCK, NULL, &mask);
+    pthread_sigmask(SIG_BLOCK, nullptr, &mask);
     raise(SIGTSTP);
     unblock(SIGTSTP);
-    pthread_sigmask(SIG_SETMASK, &mask, NULL);
-    sigaction(SIGTSTP, &action, NULL);
+    pthread_sigmask(SIG_SETMASK, &mask, nullptr);
+    sigaction(SIGTSTP, &action, nullptr);
 }
 
 int terminal_key(struct terminal *terminal)

@@ -4,7 +4,7 @@
 static char *path_for_mode(const char *path, enum profile_mode mode)
 {
     struct destination_kind kind;
-    if (destination_check(path, &kind, NULL) && kind.stream)
+    if (destination_check(path, &kind, nullptr) && kind.stream)
         return g_strdup(path);
     const size_t stem = path_stem_size(path);
     return g_strdup_printf("%.*s.%s%s", (int)stem, path, profile_mode_names[mode], path + stem);
@@ -25,7 +25,7 @@ static struct output output_for_mode(const struct output *output, enum profile_m
 static bool check_mode(const struct output *output, enum profile_mode mode, GError **error)
 {
     const struct output own = output_for_mode(output, mode);
-    G_GNUC_UNUSED g_autoptr(GPtrArray) paths = own.paths;
+    [[maybe_unused]] g_autoptr(GPtrArray) paths = own.paths;
     return output_check(&own, error);
 }
 
@@ -34,7 +34,7 @@ bool two_profiles_check(const struct output *output, GError **error)
     bool piped = output_is_piped(output);
     for (guint i = 0; i < output->paths->len; i++) {
         struct destination_kind kind;
-        piped |= destination_check(output->paths->pdata[i], &kind, NULL) && kind.stream &&
+        piped |= destination_check(output->paths->pdata[i], &kind, nullptr) && kind.stream &&
                  !kind.terminal;
     }
     if (piped)
@@ -47,14 +47,14 @@ bool two_profiles_check(const struct output *output, GError **error)
 static bool write_mode(const struct output *output, const struct profile *profile, GError **error)
 {
     const struct output own = output_for_mode(output, profile->mode);
-    G_GNUC_UNUSED g_autoptr(GPtrArray) paths = own.paths;
+    [[maybe_unused]] g_autoptr(GPtrArray) paths = own.paths;
     return output_write(&own, profile, true, error);
 }
 
 bool two_profiles_write(const struct output *output, const struct profile *cpu,
                         const struct profile *allocations, GError **error)
 {
-    g_autoptr(GError) first = NULL;
+    g_autoptr(GError) first = nullptr;
     if (write_mode(output, cpu, &first))
         return write_mode(output, allocations, error);
     if (!write_mode(output, allocations, error))

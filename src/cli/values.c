@@ -23,7 +23,7 @@ uint64_t parse_time(const struct argp_state *state, const char *option, const ch
         double ns;
     } units[] = {{"", 1e9}, {"s", 1e9},  {"ms", 1e6},   {"us", 1e3},
                  {"ns", 1}, {"m", 60e9}, {"h", 3600e9}, {"d", 86400e9}};
-    char *suffix = NULL;
+    char *suffix = nullptr;
     const double number = g_ascii_strtod(text, &suffix);
     for (size_t i = 0; suffix != text && i < G_N_ELEMENTS(units); i++)
         if (g_str_equal(suffix, units[i].suffix) && number >= 0 && number * units[i].ns < 1e18)
@@ -33,7 +33,7 @@ uint64_t parse_time(const struct argp_state *state, const char *option, const ch
 
 double parse_share(const struct argp_state *state, const char *option, const char *text)
 {
-    char *suffix = NULL;
+    char *suffix = nullptr;
     const double number = g_ascii_strtod(text, &suffix);
     const bool percent = g_str_equal(suffix, "%");
     const double share = percent ? number / 100 : number;
@@ -46,7 +46,7 @@ uint64_t parse_count(const struct argp_state *state, const char *option, const c
                      uint64_t least, uint64_t most)
 {
     guint64 count = 0;
-    if (!g_ascii_string_to_unsigned(text, 10, least, most, &count, NULL))
+    if (!g_ascii_string_to_unsigned(text, 10, least, most, &count, nullptr))
         usage_error(state,
                     "%s takes a whole number from %" G_GUINT64_FORMAT " to %" G_GUINT64_FORMAT
                     ", not '%s'",
@@ -57,7 +57,7 @@ uint64_t parse_count(const struct argp_state *state, const char *option, const c
 uint64_t parse_size(const struct argp_state *state, const char *option, const char *text)
 {
     static const char *const units[][2] = {{"", "B"}, {"K", "KiB"}, {"M", "MiB"}, {"G", "GiB"}};
-    char *suffix = NULL;
+    char *suffix = nullptr;
     const double number = g_ascii_strtod(text, &suffix);
     for (size_t i = 0; i < G_N_ELEMENTS(units); i++) {
         const double bytes = ldexp(number, 10 * (int)i);
@@ -73,7 +73,7 @@ uint64_t parse_size(const struct argp_state *state, const char *option, const ch
 size_t parse_choice(const struct argp_state *state, const char *option, const char *text,
                     const char *const *choices, size_t count)
 {
-    g_autoptr(GString) list = g_string_new(NULL);
+    g_autoptr(GString) list = g_string_new(nullptr);
     for (size_t i = 0; i < count; i++) {
         if (g_str_equal(text, choices[i]))
             return i;
@@ -92,8 +92,8 @@ void add_regex(const struct argp_state *state, const char *option, const char *t
                const GRegex **regex)
 {
     g_autofree char *pattern =
-        *regex ? g_strconcat(g_regex_get_pattern(*regex), "|", text, NULL) : g_strdup(text);
-    g_autoptr(GError) error = NULL;
+        *regex ? g_strconcat(g_regex_get_pattern(*regex), "|", text, nullptr) : g_strdup(text);
+    g_autoptr(GError) error = nullptr;
     clear_regex(regex);
     *regex = g_regex_new(pattern, 0, 0, &error);
     if (!*regex)

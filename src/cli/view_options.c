@@ -24,7 +24,7 @@ static const struct argp_option shaping_options[] = {
     {"min-share", OPTION_MIN_SHARE, "SHARE", .doc = "Fold smaller frames into their parents"},
     {"callers", OPTION_CALLERS, "FUNCTION", .doc = "Show who calls a function"},
     {"callees", OPTION_CALLEES, "FUNCTION", .doc = "Show what a function calls"},
-    {0},
+    {},
 };
 
 static const struct argp_option narrowing_options[] = {
@@ -37,7 +37,7 @@ static const struct argp_option narrowing_options[] = {
     {"to", OPTION_TO, "TIME", .doc = "Drop what came after this time in the run"},
     {"live", OPTION_LIVE, .doc = "In an allocation profile, keep only what was never freed"},
     {"idle", OPTION_IDLE, .doc = "In a profile of -m off, also show the waits that count as idle"},
-    {0},
+    {},
 };
 
 static void check_view(const struct argp_state *state, const struct view *view)
@@ -116,7 +116,7 @@ static error_t parse_with_child(int key, char *text, struct argp_state *state)
 const struct argp view_argp = {
     .options = shaping_options,
     .parser = parse_with_child,
-    .children = (const struct argp_child[]){{.argp = &narrowing_argp}, {0}},
+    .children = (const struct argp_child[]){{.argp = &narrowing_argp}, {}},
 };
 
 void view_deinit(struct view *view)

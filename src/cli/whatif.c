@@ -9,7 +9,7 @@
 static const struct answer_format whatif_formats[] = {
     {"text", ".txt", whatif_text_write},
     {"json", ".json", whatif_json_write},
-    {0},
+    {},
 };
 
 struct request {
@@ -23,7 +23,7 @@ struct request {
 /* Cuts `text` down to the name. That may hold an '=', as operator== does. */
 static struct whatif_target parse_target(const struct argp_state *state, char *text)
 {
-    char *equals = strrchr(text, '='), *end = NULL;
+    char *equals = strrchr(text, '='), *end = nullptr;
     const double factor = equals ? g_ascii_strtod(equals + 1, &end) : NAN;
     if (!(factor >= LEAST_FACTOR) || equals == text || (*end && g_ascii_strcasecmp(end, "x") != 0))
         usage_error(state, "expected NAME=5x or NAME=inf, with a factor above 0, not '%s'", text);
@@ -61,13 +61,13 @@ static const struct argp whatif_argp = {
     .doc = "Tell what the whole gains if a function, with all that it calls, gets faster. FACTOR "
            "is such as 5x, or inf. NAME may also be a state of a wall profile, such as [io]."
            "\vFormats: text, json.",
-    .children = (const struct argp_child[]){{.argp = &answer_argp}, {.argp = &inputs_argp}, {0}},
+    .children = (const struct argp_child[]){{.argp = &answer_argp}, {.argp = &inputs_argp}, {}},
 };
 
 static bool run(struct request *request, GError **error)
 {
     g_autoptr(Profile) profile = inputs_load(&request->inputs, &request->path, 1, error);
-    g_autoptr(Tree) tree = profile ? tree_create(profile, &request->inputs.view, error) : NULL;
+    g_autoptr(Tree) tree = profile ? tree_create(profile, &request->inputs.view, error) : nullptr;
     struct whatif whatif;
     return tree && whatif_compute(&whatif, tree, request->targets, request->count, error) &&
            answer_write(&request->answer, &whatif, error);
@@ -76,8 +76,8 @@ static bool run(struct request *request, GError **error)
 int whatif_main(int argc, char **argv)
 {
     struct request request = {.answer.formats = whatif_formats};
-    argp_parse(&whatif_argp, argc, argv, 0, NULL, &request);
-    g_autoptr(GError) error = NULL;
+    argp_parse(&whatif_argp, argc, argv, 0, nullptr, &request);
+    g_autoptr(GError) error = nullptr;
     const bool done = run(&request, &error);
     answer_deinit(&request.answer);
     view_deinit(&request.inputs.view);

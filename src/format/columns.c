@@ -163,13 +163,13 @@ static void fit_columns(struct table *table)
     const struct {
         unsigned *first, *second, room;
     } spare[] = {
-        {&widths[COLUMN_INTERVAL], NULL, room_for_interval},
-        {&table->module_width, NULL, ROOM_FOR_NAMES},
-        {&widths[COLUMN_SAMPLES], NULL, ROOM_FOR_NAMES * (table->layout->verbatim ? 2 : 1)},
-        {&widths[COLUMN_INTERVAL], NULL, ROOM_FOR_NAMES * 3 / 4},
+        {&widths[COLUMN_INTERVAL], nullptr, room_for_interval},
+        {&table->module_width, nullptr, ROOM_FOR_NAMES},
+        {&widths[COLUMN_SAMPLES], nullptr, ROOM_FOR_NAMES * (table->layout->verbatim ? 2 : 1)},
+        {&widths[COLUMN_INTERVAL], nullptr, ROOM_FOR_NAMES * 3 / 4},
         {&widths[second], &widths[second + 1], ROOM_FOR_NAMES / 2},
-        {&widths[COLUMN_CALLS], NULL, ROOM_FOR_NAMES / 2},
-        {&widths[COLUMN_WEIGHT], NULL, ROOM_FOR_NAMES / 2},
+        {&widths[COLUMN_CALLS], nullptr, ROOM_FOR_NAMES / 2},
+        {&widths[COLUMN_WEIGHT], nullptr, ROOM_FOR_NAMES / 2},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(spare); i++) {
         if (room_left(table) < MIN(wanted, spare[i].room))
@@ -221,7 +221,7 @@ static char **fit_names(const struct table *table)
 {
     g_autofree const char **names = g_new(const char *, table->count);
     g_autofree unsigned *widths = g_new(unsigned, table->count);
-    g_autoptr(GString) indent = g_string_new(NULL);
+    g_autoptr(GString) indent = g_string_new(nullptr);
     for (size_t i = 0; i < table->count; i++) {
         const struct text_row *row = &table->rows[i];
         append_indent(table, row->depth, g_string_truncate(indent, 0));
@@ -291,7 +291,7 @@ bool write_rows(const struct tree *tree, const struct format_options *options,
                 const struct layout *layout, const GArray *rows, FILE *file)
 {
     g_autoptr(GHashTable) cells =
-        g_hash_table_new_full(hash_numbers, have_same_numbers, NULL, g_free);
+        g_hash_table_new_full(hash_numbers, have_same_numbers, nullptr, g_free);
     struct table table = {
         tree,          options, layout, (const struct text_row *)rows->data, .count = rows->len,
         .cells = cells};
@@ -306,7 +306,7 @@ bool write_rows(const struct tree *tree, const struct format_options *options,
         struct text_row row = table.rows[i];
         row.name = names[i];
         write_line(&table, g_hash_table_lookup(cells, &row), &row,
-                   row.total && is_noise(row.total) ? "2" : NULL, file);
+                   row.total && is_noise(row.total) ? "2" : nullptr, file);
     }
     return table.noise;
 }
@@ -315,8 +315,8 @@ void write_legend(const struct format_options *options, bool noise, FILE *file)
 {
     g_autofree char *legend = g_strconcat(
         "± is one standard error, in percentage points.",
-        noise ? " " NOISE_MARK " marks noise: under " G_STRINGIFY(NOISE_HITS) " samples." : NULL,
-        NULL);
+        noise ? " " NOISE_MARK " marks noise: under " G_STRINGIFY(NOISE_HITS) " samples." : nullptr,
+        nullptr);
     write_paragraph(options, "2", legend, file);
 }
 
@@ -325,7 +325,7 @@ void write_paragraph(const struct format_options *options, const char *style, co
 {
     while (*text) {
         const char *end = text + text_fitting(text, options->width ?: G_MAXUINT);
-        const char *space = *end ? memrchr(text, ' ', (size_t)(end - text) + 1) : NULL;
+        const char *space = *end ? memrchr(text, ' ', (size_t)(end - text) + 1) : nullptr;
         end = space && space > text ? space : MAX(end, g_utf8_next_char(text));
         write_styled(options, style, text, (size_t)(end - text), file);
         text = end + (*end == ' ');

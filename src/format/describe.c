@@ -21,7 +21,7 @@ void remark(GArray *remarks, enum remark_topic topic, enum note_level level, con
 
 static int64_t mean_period(const struct profile *profile)
 {
-    struct tally all = {0};
+    struct tally all = {};
     for (uint32_t i = 0; i < profile->samples.count; i++)
         tally_add(&all, &profile->samples.rows[i].tally);
     return all.hits ? (int64_t)(all.weight / all.hits) : profile->runs.rows[0].period;
@@ -41,14 +41,14 @@ struct profile_run combine_runs(const struct profile *profile)
     return all;
 }
 
-/* What the weights are, or NULL if the input does not say. */
+/* What the weights are, or nullptr if the input does not say. */
 static const char *quantity(const struct profile *profile)
 {
     static const char *const by_mode[MODE_COUNT] = {"CPU time", "thread time", "waiting time",
                                                     "time waiting for locks", "allocated memory"};
     if (*profile->event)
         return profile->event;
-    return profile->mode != MODE_CPU || measures_time(profile) ? by_mode[profile->mode] : NULL;
+    return profile->mode != MODE_CPU || measures_time(profile) ? by_mode[profile->mode] : nullptr;
 }
 
 static void describe_headline(GArray *remarks, const struct tree *tree,
@@ -56,7 +56,7 @@ static void describe_headline(GArray *remarks, const struct tree *tree,
 {
     const struct profile *profile = tree->profile;
     const struct tally *all = &tree->before_narrowing;
-    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(nullptr);
     g_string_printf(text, "%s sample%s", spell_count(all->hits).text, all->hits == 1 ? "" : "s");
     if (run->period != UNKNOWN && quantity(profile))
         g_string_append_printf(text, " of %s %s%s, one every %s",
@@ -92,7 +92,7 @@ static void add_condition(GPtrArray *conditions, const char *words, const char *
 
 static const char *pattern_of(const GRegex *regex)
 {
-    return regex ? g_regex_get_pattern(regex) : NULL;
+    return regex ? g_regex_get_pattern(regex) : nullptr;
 }
 
 static char *spell_times(const struct view *view, const struct profile *profile)
@@ -119,7 +119,7 @@ static char *spell_conditions(const struct tree *tree)
         g_ptr_array_add(conditions, spell_times(view, tree->profile));
     if (view->live)
         g_ptr_array_add(conditions, g_strdup("whose memory was never freed"));
-    g_ptr_array_add(conditions, NULL);
+    g_ptr_array_add(conditions, nullptr);
     return g_strjoinv(", ", (char **)conditions->pdata);
 }
 
@@ -178,7 +178,7 @@ GArray *describe_tree(const struct tree *tree)
 
 void write_narrowing(const struct tree *tree, const char *indent, FILE *file)
 {
-    g_autoptr(GArray) remarks = tree_is_narrowed(tree) ? describe_tree(tree) : NULL;
+    g_autoptr(GArray) remarks = tree_is_narrowed(tree) ? describe_tree(tree) : nullptr;
     for (guint i = 0; remarks && i < remarks->len; i++) {
         const struct remark *said = &g_array_index(remarks, struct remark, i);
         if (said->topic == REMARK_SCOPE)

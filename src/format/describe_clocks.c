@@ -29,7 +29,7 @@ static double quota_cpus(const struct profile_run *run)
 static void describe_times(GArray *remarks, const struct profile_run *run)
 {
     const double busy = busy_cores(run);
-    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(nullptr);
     g_string_printf(text, "Elapsed %s, user %s, system %s: %.0f%% of one core",
                     spell_time((double)run->wall_ns).text, spell_time((double)run->user_ns).text,
                     spell_time((double)run->system_ns).text, 100 * busy);
@@ -54,7 +54,7 @@ static void describe_pressure(GArray *remarks, const struct profile_run *run)
         int64_t ns;
     } stalls[] = {
         {"a CPU", run->cpu_stall_ns}, {"I/O", run->io_stall_ns}, {"memory", run->memory_stall_ns}};
-    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(nullptr);
     for (size_t i = 0; i < G_N_ELEMENTS(stalls); i++)
         if (of_elapsed(run, stalls[i].ns) >= WORTH_MENTION)
             g_string_append_printf(text, "%s%.0f%% for %s", text->len ? ", " : "",

@@ -15,7 +15,7 @@ struct gaps {
 static struct gaps find_gaps(const struct tree *tree)
 {
     const struct profile *profile = tree->profile;
-    struct gaps gaps = {0};
+    struct gaps gaps = {};
     for (uint32_t i = 0; i < profile->samples.count; i++) {
         const struct profile_sample *sample = &profile->samples.rows[i];
         if (view_hides(&tree->view, profile, &sample->key))
@@ -46,7 +46,7 @@ static void describe_truncated(GArray *remarks, const struct tree *tree,
     };
     /* The run's counts include the idle waits. */
     const bool counts_apply = tree->profile->mode != MODE_OFF || tree->view.idle;
-    g_autoptr(GString) list = g_string_new(NULL);
+    g_autoptr(GString) list = g_string_new(nullptr);
     for (size_t cause = 0; cause < TRUNCATION_COUNT; cause++) {
         if (run->truncated[cause] <= 0)
             continue;
@@ -117,7 +117,7 @@ static void describe_unsampled(GArray *remarks, const struct tree *tree,
     const double share = part_of_profile(tree, &all);
     const char *event = tree->profile->event;
     const bool is_alloc = tree->profile->mode == MODE_ALLOC;
-    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(nullptr);
     g_string_printf(text, "%s of the profile is [unsampled]: %s.", spell_share(share).text,
                     is_alloc ? "allocations whose samples were lost"
                     : *event ? "events that no sample saw"

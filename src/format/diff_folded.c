@@ -8,7 +8,8 @@
 struct lines {
     char *text, *next;
     double sum;
-    /* The current line; `stack` is NULL after the last. It ends in the space before the count. */
+    /* The current line; `stack` is nullptr after the last. It ends in the space before the count.
+     */
     const char *stack;
     size_t size;
     double count;
@@ -18,12 +19,12 @@ struct lines {
 static void advance(struct lines *lines)
 {
     char *end = strchr(lines->next, '\n');
-    lines->stack = end ? lines->next + lines->root_size : NULL;
+    lines->stack = end ? lines->next + lines->root_size : nullptr;
     if (!end)
         return;
     const char *count = (char *)memrchr(lines->next, ' ', (size_t)(end - lines->next)) + 1;
     lines->size = (size_t)(count - lines->stack);
-    lines->count = g_ascii_strtod(count, NULL);
+    lines->count = g_ascii_strtod(count, nullptr);
     lines->next = end + 1;
 }
 
@@ -31,7 +32,7 @@ static void lines_init(struct lines *lines, const struct tree *tree)
 {
     size_t size = 0;
     FILE *memory = open_memstream(&lines->text, &size);
-    folded_write(tree, &(struct format_options){0}, memory, NULL);
+    folded_write(tree, &(struct format_options){}, memory, nullptr);
     fclose(memory);
     lines->next = lines->text;
     for (advance(lines); lines->stack; advance(lines))
@@ -56,10 +57,10 @@ static int order(const struct lines *old, const struct lines *new)
     return by_bytes ?: COMPARE(old->size, new->size);
 }
 
-bool diff_folded_write(FILE *file, const void *result, GError **error G_GNUC_UNUSED)
+bool diff_folded_write(FILE *file, const void *result, GError **)
 {
     const struct diff *diff = result;
-    struct lines old = {0}, new = {0};
+    struct lines old = {}, new = {};
     lines_init(&old, diff->trees[BEFORE]);
     lines_init(&new, diff->trees[AFTER]);
     /* Counts after are put in the period, the number of runs and the operations before. */
@@ -74,7 +75,7 @@ bool diff_folded_write(FILE *file, const void *result, GError **error G_GNUC_UNU
     for (advance(&old), advance(&new); old.stack || new.stack;) {
         const int due = order(&old, &new);
         const struct lines *line = due < 0 ? &old : &new;
-        const double exact = due >= 0 ? new.count *scale : 0;
+        const double exact = due >= 0 ? new.count * scale : 0;
         const double after = exact > 0 ? fmax(floor(exact + owed + 0.5), 0) : 0;
         owed += exact - after;
         fwrite(new.text, 1, new.root_size, file);

@@ -42,7 +42,7 @@ static void put_clocks(json_object *root, const struct clocks_change *clocks)
 {
     static const char *const trends[] = {"less", "same", "more"};
     if (!clocks->known) {
-        json_object_object_add(root, "clocks", NULL);
+        json_object_object_add(root, "clocks", nullptr);
         return;
     }
     json_object *object = put_object(root, "clocks");
@@ -63,7 +63,7 @@ static const char *unit_name(const struct diff *diff)
     return profile->mode == MODE_ALLOC ? "bytes" : "nanoseconds";
 }
 
-bool diff_json_write(FILE *file, const void *result, GError **error G_GNUC_UNUSED)
+bool diff_json_write(FILE *file, const void *result, GError **)
 {
     const struct diff *diff = result;
     json_object *root = answer_create();

@@ -30,7 +30,8 @@ static void print_change(FILE *file, const struct change *change, bool with_inte
 /* printf pads by bytes, and "µs" has more of them than columns. */
 static void print_pair(FILE *file, struct spelled before, struct spelled after)
 {
-    for (const char *const *text = (const char *[]){before.text, after.text, NULL}; *text; text++)
+    for (const char *const *text = (const char *[]){before.text, after.text, nullptr}; *text;
+         text++)
         fprintf(file, "%*s ", 10 + (int)strlen(*text) - (int)g_utf8_strlen(*text, -1), *text);
 }
 
@@ -170,7 +171,7 @@ static void print_limits(FILE *file, const struct diff *diff)
             100 * expm1(2 * PERIOD_SPREAD));
 }
 
-bool diff_text_write(FILE *file, const void *result, GError **error G_GNUC_UNUSED)
+bool diff_text_write(FILE *file, const void *result, GError **)
 {
     print_whole(file, result);
     print_functions(file, result);

@@ -49,7 +49,7 @@ static bool parse_count(const char *start, const char *end, struct tally *count)
         *count = (struct tally){.weight = whole, .variance = (double)whole};
         return true;
     }
-    char *rest = NULL;
+    char *rest = nullptr;
     const double value = g_ascii_strtod(text, &rest);
     *count = (struct tally){.weight = (uint64_t)MIN(value, MAX_TOTAL), .variance = value};
     return rest == text + size && !strpbrk(text, "xX");
@@ -77,7 +77,7 @@ static bool read_line(struct reader *reader, const char *line, const char *end, 
     if (start == end || *start == '#')
         return true;
 
-    struct tally count = {0};
+    struct tally count = {};
     const char *word = last_word(start, end);
     /* A count alone is an empty stack only if the space before it is there. */
     if (word == line || !parse_count(word, end, &count))
@@ -90,7 +90,7 @@ static bool read_line(struct reader *reader, const char *line, const char *end, 
     end = trim_end(start, word);
     if (!reader->lines_with_one_number) {
         word = last_word(start, end);
-        const bool two = word > start && parse_count(word, end, &(struct tally){0});
+        const bool two = word > start && parse_count(word, end, &(struct tally){});
         *(two ? &reader->lines_with_two : &reader->lines_with_one_number) += 1;
     }
     if (!stack_parser_add(reader->stacks, start, (size_t)(end - start), &count))
@@ -153,7 +153,7 @@ struct profile *folded_read(struct input *input, uint64_t samples, struct notes 
     const bool done = read_lines(&reader, input, error);
     stack_parser_finish(reader.stacks);
     if (!done)
-        return NULL;
+        return nullptr;
     if (reader.lines_with_two > 1 && !reader.lines_with_one_number)
         notes_add(notes, NOTE_WARNING,
                   "%s: every line ends in two numbers, as in a differential file; the first was "

@@ -39,9 +39,9 @@ struct stack_parser *stack_parser_create(struct profile *profile)
 {
     struct stack_parser *parser = g_new0(struct stack_parser, 1);
     parser->profile = profile;
-    parser->plain_task = profile_task(profile, &(struct profile_task){0});
+    parser->plain_task = profile_task(profile, &(struct profile_task){});
     parser->text = g_string_chunk_new(1 << 16);
-    parser->last = g_string_new(NULL);
+    parser->last = g_string_new(nullptr);
     return parser;
 }
 
@@ -250,7 +250,7 @@ static void take_state(struct profile *profile, struct span *text, struct sample
         return;
     for (unsigned state = STATE_RUNNING + 1; state < STATE_COUNT; state++) {
         if (is_bracketed((struct span){separator + 1, text->end}, thread_state_names[state])) {
-            key->state = (uint8_t)state;
+            key->state = (enum thread_state)state;
             profile->mode = MODE_WALL;
             text->end = separator;
             return;
@@ -273,8 +273,8 @@ static void take_marker(struct profile *profile, struct span *text, struct sampl
             key->mark = MARK_UNSAMPLED;
         else
             continue;
-        g_autofree char *process = i > 0 ? name_of(frames[0]) : NULL;
-        g_autofree char *thread = i > 1 ? name_of(frames[1]) : NULL;
+        g_autofree char *process = i > 0 ? name_of(frames[0]) : nullptr;
+        g_autofree char *thread = i > 1 ? name_of(frames[1]) : nullptr;
         key->task =
             profile_task(profile, &(struct profile_task){process, thread,
                                                          .tid = thread ? TID_OF_FOLDED_FRAME : 0});

@@ -31,7 +31,7 @@ static uint64_t greatest_common_divisor(uint64_t a, uint64_t b)
 
 static struct survey survey_counts(const struct profile *profile)
 {
-    struct survey survey = {0};
+    struct survey survey = {};
     uint64_t seen[VARIED];
     for (uint32_t i = 0; i < profile->samples.count; i++) {
         const uint64_t count = profile->samples.rows[i].tally.weight;

@@ -11,7 +11,7 @@ struct step {
     uint32_t node;
     bool descend;
     size_t prefix_size;
-    const char *parts[5]; /* name, bounds, suffix, and what follows for sorting; ends in NULL */
+    const char *parts[5]; /* name, bounds, suffix, and what follows for sorting; ends in nullptr */
 };
 
 struct writer {
@@ -20,7 +20,7 @@ struct writer {
     struct tally_texts bounds_texts;
     struct spellings {
         const char *inner, *leaf;
-    } * names; /* by function */
+    } *names; /* by function */
     GStringChunk *text;
     TABLE_OF(struct step) steps; /* still to take, the next one last */
 };
@@ -116,10 +116,10 @@ static enum count_unit choose_unit(const struct tree *tree)
 }
 
 bool folded_write(const struct tree *tree, const struct format_options *options, FILE *file,
-                  GError **error G_GNUC_UNUSED)
+                  GError **)
 {
     const enum count_unit unit = choose_unit(tree);
-    g_autofree uint64_t *counts = NULL;
+    g_autofree uint64_t *counts = nullptr;
     if (unit == COUNT_MEAN_PERIODS)
         count_in_mean_periods(tree, counts = g_new(uint64_t, tree->nodes.count));
 
@@ -128,7 +128,7 @@ bool folded_write(const struct tree *tree, const struct format_options *options,
                             .bounds_texts = {.spell = spell_bounds, .whole = &tree->total},
                             .names = g_new0(struct spellings, tree->functions.count),
                             .text = g_string_chunk_new(1 << 16)};
-    g_autoptr(GString) line = g_string_new(NULL);
+    g_autoptr(GString) line = g_string_new(nullptr);
     push_siblings(&writer, tree->first_root, 0);
     while (writer.steps.count && !ferror_unlocked(file)) {
         const struct step step = writer.steps.rows[--writer.steps.count];

@@ -85,7 +85,7 @@ static void write_totals(struct writer *writer, const struct profile_run *run)
     write_number(writer, "io_stall_s", run->io_stall_ns, 1e9);
     write_number(writer, "memory_stall_s", run->memory_stall_ns, 1e9);
     for (size_t cause = 0; cause < TRUNCATION_COUNT; cause++) {
-        g_autofree char *key = g_strconcat("truncated_", truncation_names[cause], NULL);
+        g_autofree char *key = g_strconcat("truncated_", truncation_names[cause], nullptr);
         write_number(writer, key, run->truncated[cause], 1);
     }
 }
@@ -150,8 +150,7 @@ static void write_node(struct writer *writer, uint32_t id, const char *name)
     fputs("}", writer->file);
 }
 
-bool json_write(const struct tree *tree, const struct format_options *options G_GNUC_UNUSED,
-                FILE *file, GError **error G_GNUC_UNUSED)
+bool json_write(const struct tree *tree, const struct format_options *, FILE *file, GError **)
 {
     struct writer writer = {tree, file, json_object_new_string(""),
                             .estimates = {.spell = spell_estimate, .whole = &tree->total}};

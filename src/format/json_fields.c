@@ -7,7 +7,7 @@ void put_number(json_object *object, const char *key, double value)
     char text[G_ASCII_DTOSTR_BUF_SIZE];
     g_ascii_formatd(text, sizeof text, "%.12g", value);
     json_object_object_add(object, key,
-                           isfinite(value) ? json_object_new_double_s(value, text) : NULL);
+                           isfinite(value) ? json_object_new_double_s(value, text) : nullptr);
 }
 
 void put_count(json_object *object, const char *key, uint64_t value)

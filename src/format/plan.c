@@ -13,7 +13,7 @@ static struct estimate expected(const struct plan *plan)
     return estimate;
 }
 
-bool plan_text_write(FILE *file, const void *result, GError **error G_GNUC_UNUSED)
+bool plan_text_write(FILE *file, const void *result, GError **)
 {
     const struct plan *plan = result;
     const struct estimate estimate = expected(plan);
@@ -33,7 +33,7 @@ bool plan_text_write(FILE *file, const void *result, GError **error G_GNUC_UNUSE
     return true;
 }
 
-bool plan_json_write(FILE *file, const void *result, GError **error G_GNUC_UNUSED)
+bool plan_json_write(FILE *file, const void *result, GError **)
 {
     const struct plan *plan = result;
     const struct estimate estimate = expected(plan);

@@ -22,10 +22,10 @@ static struct profile *read_saved_profile(struct input *input, struct notes *not
     while (!input->ended) {
         if (input->buffer->len > (guint)PPROF_MAX_UNPACKED_MIB << 20) {
             fail(error, "%s: larger than the limit of %d MiB", input->name, PPROF_MAX_UNPACKED_MIB);
-            return NULL;
+            return nullptr;
         }
         if (!input_read_more(input, error))
-            return NULL;
+            return nullptr;
     }
     bool uncounted = false;
     struct profile *profile =
@@ -46,11 +46,11 @@ struct profile *profile_read(FILE *file, const char *name, uint64_t samples, str
     g_autoptr(GByteArray) buffer = g_byte_array_new();
     struct input input = {.file = file, .name = name, .buffer = buffer};
     if (!input_read_more(&input, error))
-        return NULL;
+        return nullptr;
     if (buffer->len >= 2 &&
         (!memcmp(buffer->data, "\xff\xfe", 2) || !memcmp(buffer->data, "\xfe\xff", 2))) {
         fail(error, "%s: the text is UTF-16; convert it with iconv -f UTF-16 -t UTF-8", name);
-        return NULL;
+        return nullptr;
     }
     /* A large file's strings may lie past the first block, but its first field's tag is no text. */
     const bool tagged = !input.ended && memchr(buffer->data, '\b', 16);

@@ -54,7 +54,7 @@ static size_t operator_size(const char *name, const char *at)
 /* Leaves out template arguments that are nested more than `kept` deep. */
 static char *collapse_templates(const char *name, unsigned kept)
 {
-    GString *result = g_string_new(NULL);
+    GString *result = g_string_new(nullptr);
     unsigned depth = 0;
     for (const char *at = name; *at;) {
         const size_t plain = *at == '<' || *at == '>' || *at == '-' ? operator_size(name, at) : 0;
@@ -85,20 +85,20 @@ static char *cut_middle(const char *name, unsigned width)
 }
 
 /* The symbolizer cuts the middle from a huge name and ends it in "#HASH". Its brackets no longer
- * pair up, so all that lies between the outermost two goes. Gives NULL for any other name. */
+ * pair up, so all that lies between the outermost two goes. Gives nullptr for any other name. */
 static char *collapse_cut_name(const char *name)
 {
     const char *open = strchr(name, '<'), *cut = strstr(name, "...");
     const char *close = strrchr(name, '>'), *hash = strrchr(name, '#');
     if (!open || !cut || !close || !hash || open > cut || cut > close || close > hash)
-        return NULL;
+        return nullptr;
     return g_strdup_printf("%.*s<" ELLIPSIS "%.*s", (int)(open - name), name, (int)(hash - close),
                            close);
 }
 
 static char *shorten(const char *whole, unsigned width)
 {
-    g_autofree char *collapsed = text_width(whole) > width ? collapse_cut_name(whole) : NULL;
+    g_autofree char *collapsed = text_width(whole) > width ? collapse_cut_name(whole) : nullptr;
     const char *name = collapsed ?: whole;
     char *shorter = g_strdup(name);
     for (unsigned kept = DEEPEST_KEPT_NESTING + 1; text_width(shorter) > width; kept--) {
@@ -115,7 +115,7 @@ static char *shorten_with_hint(const char *name, unsigned width, const char *hin
     if (text_width(hint) >= width)
         return shorten(name, width);
     g_autofree char *rest = shorten(name, width - text_width(hint));
-    return g_strconcat(rest, hint, NULL);
+    return g_strconcat(rest, hint, nullptr);
 }
 
 /* The word of `name` in which it first differs from `other`, as " {word}". */

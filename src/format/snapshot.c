@@ -87,7 +87,7 @@ static void free_group(void *opaque)
 static char *spell_body(const struct snapshot *snapshot, const struct thread_snapshot *thread,
                         unsigned waiters)
 {
-    GString *text = g_string_new(NULL);
+    GString *text = g_string_new(nullptr);
     g_string_printf(text, "  [%s]%s%s", thread_state_names[thread->state], thread->call ? " " : "",
                     thread->call ?: "");
     if (thread->lock)
@@ -162,14 +162,14 @@ static void append_group(GString *text, const struct group *group)
     g_string_append_printf(text, "\n%s", group->body);
 }
 
-bool snapshot_text_write(FILE *file, const void *result, GError **error G_GNUC_UNUSED)
+bool snapshot_text_write(FILE *file, const void *result, GError **)
 {
     const struct snapshot *snapshot = result;
     g_autofree char *name = text_clean(snapshot->name);
-    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(nullptr);
     g_string_printf(text, "Process %d (%s) has %" PRIu32 " thread%s", snapshot->pid, name,
                     snapshot->threads.count, snapshot->threads.count == 1 ? "" : "s");
-    unsigned counts[STATE_COUNT] = {0}, listed = 0;
+    unsigned counts[STATE_COUNT] = {}, listed = 0;
     for (uint32_t i = 0; i < snapshot->threads.count; i++)
         counts[snapshot->threads.rows[i].state]++;
     for (size_t state = 0; state < STATE_COUNT; state++)
@@ -221,7 +221,7 @@ static void put_thread(json_object *row, const struct profile *profile,
     put_frames(put_array(row, "frames"), profile, thread->stack);
 }
 
-bool snapshot_json_write(FILE *file, const void *result, GError **error G_GNUC_UNUSED)
+bool snapshot_json_write(FILE *file, const void *result, GError **)
 {
     const struct snapshot *snapshot = result;
     g_autofree char *name = text_clean(snapshot->name);

@@ -10,7 +10,7 @@
 enum { CONTEXT_LINES = 4, TAB_STOP = 4, MAX_SOURCE_SIZE = 64 << 20, LONGEST_LINE = 1000 };
 
 struct source {
-    char *text; /* NULL if the file was not found */
+    char *text; /* nullptr if the file was not found */
     size_t size;
     int64_t changed_ns;
 };
@@ -33,10 +33,10 @@ static bool read_source(const char *path, struct source *source)
 /* In a folder, a/b/c.c is looked for as a/b/c.c, then b/c.c, then c.c. */
 static struct source find_source(const char *path, const char *const *folders)
 {
-    struct source source = {0};
+    struct source source = {};
     for (; folders && *folders; folders++) {
         for (const char *tail = path; tail; tail = strchr(tail + 1, '/')) {
-            g_autofree char *candidate = g_build_filename(*folders, tail, NULL);
+            g_autofree char *candidate = g_build_filename(*folders, tail, nullptr);
             if (read_source(candidate, &source))
                 return source;
         }
@@ -47,7 +47,7 @@ static struct source find_source(const char *path, const char *const *folders)
 
 static char *numbered_line(uint32_t number, const char *start, const char *end)
 {
-    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(nullptr);
     for (const char *at = start; at < end && text->len < LONGEST_LINE; at++) {
         if (*at == '\t')
             g_string_append_printf(text, "%*s", (int)(TAB_STOP - text->len % TAB_STOP), "");
@@ -93,11 +93,11 @@ static void list_lines(struct listing *listing, const struct tree_function *cons
     for (size_t i = 0; i < count; i++) {
         const uint64_t number = lines[i]->line;
         if (number > (uint64_t)listing->number + CONTEXT_LINES && listing->next < listing->end) {
-            advance(listing, number - CONTEXT_LINES, false, NULL);
+            advance(listing, number - CONTEXT_LINES, false, nullptr);
             if (i)
-                add_row(listing, g_strdup("  ..."), NULL);
+                add_row(listing, g_strdup("  ..."), nullptr);
         }
-        advance(listing, number, true, NULL);
+        advance(listing, number, true, nullptr);
         if (listing->number == number && listing->next < listing->end)
             advance(listing, number + 1, true, lines[i]);
         else
@@ -105,7 +105,7 @@ static void list_lines(struct listing *listing, const struct tree_function *cons
                     lines[i]);
         advance(listing,
                 MIN(number + 1 + CONTEXT_LINES, i + 1 < count ? lines[i + 1]->line : G_MAXUINT64),
-                true, NULL);
+                true, nullptr);
     }
 }
 
@@ -114,7 +114,7 @@ static bool write_file_lines(const struct tree *tree, const struct format_option
 {
     const char *path = lines[0]->file;
     const struct source source =
-        *path ? find_source(path, options->source_folders) : (struct source){0};
+        *path ? find_source(path, options->source_folders) : (struct source){};
     const int64_t started = tree->profile->runs.rows[0].started_ns;
     g_autofree char *title = g_strdup_printf(
         "%s, in %s%s", options->source, *path ? path : "code with no line information",

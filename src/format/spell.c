@@ -37,7 +37,7 @@ struct spelled spell_error(double se)
 struct spelled spell_count(uint64_t count)
 {
     const struct spelled digits = spell("%" PRIu64, count);
-    struct spelled result = {0};
+    struct spelled result = {};
     for (size_t from = 0, to = 0, length = strlen(digits.text); from < length; from++) {
         if (from && (length - from) % 3 == 0)
             result.text[to++] = ',';
@@ -57,13 +57,13 @@ static struct spelled spell_scaled(double value, double step, const char *const 
 
 struct spelled spell_time(double ns)
 {
-    static const char *const units[] = {"ns", "µs", "ms", "s", NULL};
+    static const char *const units[] = {"ns", "µs", "ms", "s", nullptr};
     return ns > 0 ? spell_scaled(ns, 1000, units) : spell("0 s");
 }
 
 struct spelled spell_weight(const struct profile *profile, uint64_t weight)
 {
-    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", NULL};
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", nullptr};
     if (profile->mode == MODE_ALLOC)
         return spell_scaled((double)weight, 1024, units);
     return measures_time(profile) ? spell_time((double)weight) : spell_count(weight);
@@ -96,7 +96,7 @@ const GString *tally_text(struct tally_texts *texts, const struct tally *tally)
                          tally_matches, texts->known.rows, texts->known.count);
     if (row == texts->known.count) {
         const struct estimate estimate = estimate_share(tally, texts->whole);
-        TABLE_APPEND(texts->known, (struct tally_text){*tally, g_string_new(NULL)});
+        TABLE_APPEND(texts->known, (struct tally_text){*tally, g_string_new(nullptr)});
         texts->spell(texts->known.rows[row].text, &estimate);
     }
     return texts->known.rows[row].text;

@@ -57,11 +57,11 @@ void write_opening(const struct tree *tree, const struct format_options *options
     for (guint i = 0; i < remarks->len; i++) {
         const struct remark *said = &g_array_index(remarks, struct remark, i);
         const bool warning = said->level == NOTE_WARNING;
-        g_autofree char *text = g_strconcat(warning ? "Warning: " : "", said->text, NULL);
+        g_autofree char *text = g_strconcat(warning ? "Warning: " : "", said->text, nullptr);
         write_paragraph(options,
                         warning                         ? "33"
                         : said->topic == REMARK_VERDICT ? "1"
-                                                        : NULL,
+                                                        : nullptr,
                         text, file);
     }
     if (tree->total.weight)
@@ -231,7 +231,7 @@ static GArray *tree_rows(const struct tree *tree, size_t count)
 }
 
 bool tree_text_write(const struct tree *tree, const struct format_options *options, FILE *file,
-                     GError **error G_GNUC_UNUSED)
+                     GError **)
 {
     write_opening(tree, options, file);
     if (!tree->total.weight)

@@ -11,8 +11,8 @@ enum { MOST_NAMES = 7, NAMES_IN_A_SENTENCE = 4, MOST_HIDDEN = 3, WIDEST_NAME = 4
 
 /* Samples in one state whose stacks end alike. */
 struct site {
-    const char *names[MOST_NAMES + 1]; /* interned; from the leaf, and then NULL */
-    const char *holder; /* if it has no stack, and the names are the waiter's; or NULL */
+    const char *names[MOST_NAMES + 1]; /* interned; from the leaf, and then nullptr */
+    const char *holder; /* if it has no stack, and the names are the waiter's; or nullptr */
     uint64_t state;
     struct tally tally;
 };
@@ -69,14 +69,14 @@ static void name_site(const struct profile *profile, uint32_t stack, struct site
             telling = count;
     }
     while (count > telling)
-        site->names[--count] = NULL;
+        site->names[--count] = nullptr;
     site->names[0] = site->names[0] ?: NO_STACK;
 }
 
 static const char *leaf_name(const struct profile *profile, uint32_t stack)
 {
     const struct profile_location *location =
-        stack == NO_ID ? NULL : &profile->locations.rows[profile->stacks.rows[stack].location];
+        stack == NO_ID ? nullptr : &profile->locations.rows[profile->stacks.rows[stack].location];
     return location && location->line_count
                ? profile->functions.rows[profile->lines.rows[location->first_line].function].name
                : "";
@@ -158,7 +158,7 @@ void describe_thread_time(GArray *remarks, const struct profile_run *run)
     double total = 0;
     for (size_t state = 0; state < STATE_COUNT; state++)
         total += (double)MAX(run->state_ns[state], 0);
-    g_autoptr(GString) list = g_string_new(NULL);
+    g_autoptr(GString) list = g_string_new(nullptr);
     for (size_t state = 0; state < STATE_COUNT; state++)
         if (run->state_ns[state] > 0)
             g_string_append_printf(list, "%s%s %s", list->len ? ", " : "",
@@ -172,7 +172,7 @@ void describe_thread_time(GArray *remarks, const struct profile_run *run)
 static char *spell_lock(const char *holder, const char *where)
 {
     if (!holder)
-        return g_strconcat("for a lock whose holder was in ", where, NULL);
+        return g_strconcat("for a lock whose holder was in ", where, nullptr);
     if (g_str_equal(holder, UNKNOWN_HOLDER))
         return g_strdup_printf("in %s, for a lock with no owner that errbar can read", where);
     if (g_str_equal(holder, HOLDER_MISSED))
@@ -193,7 +193,7 @@ static const char *next_step(const struct tree *tree, const struct site *site)
 void describe_heaviest_wait(GArray *remarks, const struct tree *tree)
 {
     g_autoptr(GPtrArray) sites = rank_sites(tree, false);
-    const struct site *site = sites->len ? sites->pdata[0] : NULL;
+    const struct site *site = sites->len ? sites->pdata[0] : nullptr;
     const double share = site ? estimate_share(&site->tally, &tree->total).share : 0;
     if (share < NOTABLE || site->tally.hits < NOISE_HITS || g_str_equal(site->names[0], NO_STACK))
         return;

@@ -55,7 +55,7 @@ static void print_elapsed(FILE *file, const struct whatif *whatif)
     }
 }
 
-bool whatif_text_write(FILE *file, const void *result, GError **error G_GNUC_UNUSED)
+bool whatif_text_write(FILE *file, const void *result, GError **)
 {
     const struct whatif *whatif = result;
     const struct profile *profile = whatif->tree->profile;
@@ -100,7 +100,7 @@ static void put_estimate(json_object *object, const struct estimate *estimate)
     put_number(object, "hi", estimate->hi);
 }
 
-bool whatif_json_write(FILE *file, const void *result, GError **error G_GNUC_UNUSED)
+bool whatif_json_write(FILE *file, const void *result, GError **)
 {
     const struct whatif *whatif = result;
     json_object *root = answer_create();
@@ -116,7 +116,7 @@ bool whatif_json_write(FILE *file, const void *result, GError **error G_GNUC_UNU
     if (whatif->busy_cores > 0)
         put_speedup(put_object(root, "elapsed"), &whatif->elapsed);
     else
-        json_object_object_add(root, "elapsed", NULL);
+        json_object_object_add(root, "elapsed", nullptr);
 
     json_object *targets = put_array(root, "targets");
     for (size_t i = 0; i < whatif->target_count; i++) {

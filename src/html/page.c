@@ -8,8 +8,8 @@
 #define DATA_MARK "@DATA@"
 
 static const unsigned char page[] = {
-#include <page.inc>
-    0};
+#embed "inlined.html" suffix(, 0)
+};
 
 /* In a script element only '<' can begin markup, and in JSON it occurs only inside strings. */
 static void write_page(json_object *data, FILE *file)
@@ -31,7 +31,7 @@ static void write_page(json_object *data, FILE *file)
 static struct tree *upright_tree(const struct tree *tree, GError **error)
 {
     struct view view = tree->view;
-    view.invert = view.callers_of != NULL;
+    view.invert = view.callers_of != nullptr;
     view.min_share = 0;
     return tree_create(tree->profile, &view, error);
 }
@@ -97,11 +97,10 @@ static void add_remarks(json_object *data, const struct tree *tree)
     }
 }
 
-bool html_write(const struct tree *tree, const struct format_options *options G_GNUC_UNUSED,
-                FILE *file, GError **error)
+bool html_write(const struct tree *tree, const struct format_options *, FILE *file, GError **error)
 {
     const bool reshaped = view_is_inverted(&tree->view) || tree->view.min_share > 0;
-    g_autoptr(Tree) upright = reshaped ? upright_tree(tree, error) : NULL;
+    g_autoptr(Tree) upright = reshaped ? upright_tree(tree, error) : nullptr;
     if (reshaped && !upright)
         return false;
     json_object *data = begin_data(tree);
@@ -141,7 +140,7 @@ static void put_diff(json_object *data, const struct diff *diff, const char *rep
 bool diff_html_write(FILE *file, const void *result, GError **error)
 {
     const struct diff *diff = result;
-    g_autofree char *report = NULL;
+    g_autofree char *report = nullptr;
     size_t size;
     FILE *text = open_memstream(&report, &size);
     if (!text)

@@ -62,7 +62,7 @@ static json_object *nodes_json(const struct tree *tree, uint32_t *place)
         node_at[place[i]] = i;
     }
 
-    GString *keys = g_string_new(NULL), *sizes = g_string_new(NULL);
+    GString *keys = g_string_new(nullptr), *sizes = g_string_new(nullptr);
     append_number(keys, 0);
     append_number(sizes, count + 1);
     for (uint32_t at = 1; at <= count; at++) {
@@ -101,7 +101,7 @@ static json_object *variance_json(const struct tally *tally)
     const double squared = (double)tally->weight * (double)tally->weight;
     const bool even =
         G_APPROX_VALUE(tally->variance * (double)tally->hits, squared, squared * 1e-14);
-    return even ? NULL : json_object_new_double(tally->variance);
+    return even ? nullptr : json_object_new_double(tally->variance);
 }
 
 static json_object *samples_json(const struct tree *tree, const uint32_t *place,
@@ -112,7 +112,7 @@ static json_object *samples_json(const struct tree *tree, const uint32_t *place,
     GString *numbers[G_N_ELEMENTS(names)];
     json_object *variances = json_object_new_array();
     for (size_t column = 0; column < G_N_ELEMENTS(names); column++)
-        numbers[column] = g_string_new(NULL);
+        numbers[column] = g_string_new(nullptr);
     for (uint32_t i = 0; i < tree->profile->samples.count; i++) {
         if (tree->leaf_of_sample[i] == NO_ID)
             continue;

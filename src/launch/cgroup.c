@@ -9,7 +9,7 @@
 
 static bool move_process(const char *folder, pid_t pid)
 {
-    g_autofree char *path = g_build_filename(folder, "cgroup.procs", NULL);
+    g_autofree char *path = g_build_filename(folder, "cgroup.procs", nullptr);
     scoped_fd int fd = open(path, O_WRONLY | O_CLOEXEC);
     return fd >= 0 && dprintf(fd, "%d", pid) > 0;
 }

@@ -21,7 +21,7 @@ bool companion_start(struct companion *companion, const char *name,
     if (pid == 0) {
         sigset_t all;
         sigfillset(&all);
-        sigprocmask(SIG_SETMASK, &all, NULL);
+        sigprocmask(SIG_SETMASK, &all, nullptr);
         prctl(PR_SET_NAME, name);
         dup2(theirs, 0);
         closefrom(1);
@@ -38,6 +38,6 @@ void companion_end(struct companion *companion)
         return;
     shutdown(companion->socket, SHUT_RDWR);
     fd_clear(&companion->socket);
-    waitpid(companion->pid, NULL, 0);
+    waitpid(companion->pid, nullptr, 0);
     companion->pid = 0;
 }

@@ -7,15 +7,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-G_GNUC_NORETURN static void run_when_released(int gate, const struct launch_options *options)
+[[noreturn]] static void run_when_released(int gate, const struct launch_options *options)
 {
     char word = 0;
     if (read(gate, &word, 1) == 1) {
         if (options->stdout_to_stderr)
             dup2(STDERR_FILENO, STDOUT_FILENO);
         setrlimit(RLIMIT_NOFILE, &options->heritage->descriptors);
-        sigaction(SIGCHLD, &options->heritage->on_child, NULL);
-        sigprocmask(SIG_SETMASK, &options->heritage->mask, NULL);
+        sigaction(SIGCHLD, &options->heritage->on_child, nullptr);
+        sigprocmask(SIG_SETMASK, &options->heritage->mask, nullptr);
         execvpe(options->argv[0], options->argv, options->environment ?: environ);
         const int code = errno;
         send(gate, &code, sizeof code, MSG_NOSIGNAL);
@@ -64,10 +64,10 @@ bool launch_ends_within(const struct launch *launch, uint64_t time_ns, int wake_
     scoped_fd int process = (int)syscall(SYS_pidfd_open, launch->pid, 0);
     struct pollfd fds[] = {{.fd = process, .events = POLLIN}, {.fd = wake_fd, .events = POLLIN}};
     const struct timespec timeout = {(time_t)(time_ns / NS_PER_S), (long)(time_ns % NS_PER_S)};
-    return process < 0 || (ppoll(fds, G_N_ELEMENTS(fds), &timeout, NULL) > 0 && fds[0].revents);
+    return process < 0 || (ppoll(fds, G_N_ELEMENTS(fds), &timeout, nullptr) > 0 && fds[0].revents);
 }
 
-static void tell_what_came(int socket, const void *context G_GNUC_UNUSED)
+static void tell_what_came(int socket, const void *)
 {
     /* Tools such as timeout signal their child first and its group a moment later. */
     const struct timespec patience = {.tv_nsec = 20 * NS_PER_MS};
@@ -75,7 +75,7 @@ static void tell_what_came(int socket, const void *context G_GNUC_UNUSED)
         sigset_t wanted;
         sigemptyset(&wanted);
         sigaddset(&wanted, number);
-        const bool came = sigtimedwait(&wanted, NULL, &patience) == number;
+        const bool came = sigtimedwait(&wanted, nullptr, &patience) == number;
         send(socket, &came, sizeof came, MSG_NOSIGNAL);
     }
 }
@@ -83,7 +83,7 @@ static void tell_what_came(int socket, const void *context G_GNUC_UNUSED)
 bool witness_start(struct companion *witness, GError **error)
 {
     /* Under our own name, 'pkill errbar' would look like a signal to the group. */
-    return companion_start(witness, "signal-witness", tell_what_came, NULL, error);
+    return companion_start(witness, "signal-witness", tell_what_came, nullptr, error);
 }
 
 void launch_pass_signal(const struct launch *launch, const struct companion *witness, int number)

@@ -11,7 +11,7 @@ static _Atomic uintptr_t lost_pages[256];
 static atomic_uint lost_count;
 static uintptr_t page_size;
 
-static void replace_lost_page(int signal_number, siginfo_t *info, void *context G_GNUC_UNUSED)
+static void replace_lost_page(int signal_number, siginfo_t *info, void *)
 {
     char *page = (char *)info->si_addr - (uintptr_t)info->si_addr % page_size;
     if (info->si_code != BUS_ADRERR ||
@@ -36,27 +36,27 @@ static void *prepare(void *unused)
     elf_version(EV_CURRENT);
     page_size = (uintptr_t)getpagesize();
     const struct sigaction action = {.sa_sigaction = replace_lost_page, .sa_flags = SA_SIGINFO};
-    sigaction(SIGBUS, &action, NULL);
+    sigaction(SIGBUS, &action, nullptr);
     return unused;
 }
 
 Elf *elf_map(int fd)
 {
     static GOnce once = G_ONCE_INIT;
-    g_once(&once, prepare, NULL);
-    Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+    g_once(&once, prepare, nullptr);
+    Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, nullptr);
     if (elf && elf_kind(elf) == ELF_K_ELF && elf_cntl(elf, ELF_C_FDDONE) == 0)
         return elf;
     elf_end(elf);
-    return NULL;
+    return nullptr;
 }
 
 const uint8_t *elf_find_build_id(Elf *elf, size_t *size)
 {
-    const void *bytes = NULL;
+    const void *bytes = nullptr;
     const ssize_t found = dwelf_elf_gnu_build_id(elf, &bytes);
     *size = found > 0 ? (size_t)found : 0;
-    return found > 0 ? bytes : NULL;
+    return found > 0 ? bytes : nullptr;
 }
 
 char *hexadecimal(const uint8_t *bytes, size_t size)

@@ -18,7 +18,7 @@ static bool has_build_id(int fd, const struct mapping *mapping)
 {
     Elf *elf = elf_map(fd);
     size_t size = 0;
-    const uint8_t *build_id = elf ? elf_find_build_id(elf, &size) : NULL;
+    const uint8_t *build_id = elf ? elf_find_build_id(elf, &size) : nullptr;
     const bool same =
         build_id && size == mapping->build_id_size && !memcmp(build_id, mapping->build_id, size);
     elf_end(elf);
@@ -56,11 +56,11 @@ static int verified(int fd, const struct mapping *mapping)
 static int find_among_descriptors(pid_t tid, const struct mapping *mapping)
 {
     g_autofree char *folder_path = g_strdup_printf("/proc/%d/fd", tid);
-    g_autoptr(GDir) folder = g_dir_open(folder_path, 0, NULL);
+    g_autoptr(GDir) folder = g_dir_open(folder_path, 0, nullptr);
     int fd = -1;
-    for (const char *name = NULL; fd < 0 && folder && (name = g_dir_read_name(folder));) {
-        g_autofree char *link = g_build_filename(folder_path, name, NULL);
-        g_autofree char *destination = g_file_read_link(link, NULL);
+    for (const char *name = nullptr; fd < 0 && folder && (name = g_dir_read_name(folder));) {
+        g_autofree char *link = g_build_filename(folder_path, name, nullptr);
+        g_autofree char *destination = g_file_read_link(link, nullptr);
         if (destination && g_str_has_prefix(destination, mapping->path))
             fd = verified(open_regular_file(link, true), mapping);
     }
@@ -112,14 +112,14 @@ static struct module *open_vdso(pid_t tid, const struct mapping *mapping)
     scoped_fd int copy = memfd_create("vdso", MFD_CLOEXEC);
     if (pread(memory, image, size, (off_t)address) != (ssize_t)size ||
         write(copy, image, size) != (ssize_t)size)
-        return NULL;
-    return module_create_from(copy, mapping->path, NULL);
+        return nullptr;
+    return module_create_from(copy, mapping->path, nullptr);
 }
 
 struct module *module_for_mapping(pid_t tid, const struct mapping *mapping)
 {
     g_autofree char *path = g_strdup(mapping->path);
-    struct module *module = g_str_equal(path, "[vdso]") ? open_vdso(tid, mapping) : NULL;
+    struct module *module = g_str_equal(path, "[vdso]") ? open_vdso(tid, mapping) : nullptr;
     if (module)
         return module;
 
@@ -131,7 +131,7 @@ struct module *module_for_mapping(pid_t tid, const struct mapping *mapping)
         (fd < 0 || (fstat(fd, &status) == 0 && status.st_nlink == 0)))
         path[strlen(path) - strlen(deleted_suffix)] = '\0';
     if (fd >= 0) {
-        module = module_create_from(fd, path, is_ours ? NULL : root_ref(root));
+        module = module_create_from(fd, path, is_ours ? nullptr : root_ref(root));
         if (!module || !was_rewritten(module, mapping)) {
             root_unref(root);
             return module;
@@ -148,5 +148,5 @@ void module_set_jitdump(struct module *module, pid_t tid, const struct mapping *
 {
     struct module_private *private = private_of(module);
     if (private->jitdump < 0)
-    private->jitdump = find_file(tid, private->root, mapping, &(bool){false});
+        private->jitdump = find_file(tid, private->root, mapping, &(bool){false});
 }

@@ -36,10 +36,10 @@ struct module *module_create_from(int fd, const char *path, struct root *root)
     if (fstat(fd, &private->opened_as) != 0 || !(module->unwind_elf = elf_map(fd)) ||
         !(module->names_elf = elf_map(fd))) {
         module_unref(module);
-        return NULL;
+        return nullptr;
     }
     size_t build_id_size = 0;
-    private->image = elf_rawfile(module->unwind_elf, NULL);
+    private->image = elf_rawfile(module->unwind_elf, nullptr);
     private->mapped_build_id = elf_find_build_id(module->unwind_elf, &build_id_size);
     g_free(module->build_id);
     module->build_id = hexadecimal(private->mapped_build_id, build_id_size);
@@ -54,18 +54,18 @@ struct module *module_create_from(int fd, const char *path, struct root *root)
 
 struct module *module_from_fd(int fd, const char *path)
 {
-    return module_create_from(fd, path, NULL);
+    return module_create_from(fd, path, nullptr);
 }
 
 struct module *module_open(const char *path)
 {
     scoped_fd int fd = open_regular_file(path, true);
-    return fd < 0 ? NULL : module_from_fd(fd, path);
+    return fd < 0 ? nullptr : module_from_fd(fd, path);
 }
 
 struct module *module_create_kernel(void)
 {
-    return module_create(MODULE_KERNEL, "[kernel]", NULL);
+    return module_create(MODULE_KERNEL, "[kernel]", nullptr);
 }
 
 struct module *module_create_jit(pid_t pid, uint64_t started_ns, struct module *forked_from)
@@ -97,7 +97,7 @@ void module_close(struct module *module)
 {
     g_clear_pointer(&module->unwind_elf, elf_end);
     g_clear_pointer(&module->names_elf, elf_end);
-    private_of(module)->image = NULL;
+    private_of(module)->image = nullptr;
 }
 
 void module_unref(struct module *module)

@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 #include <sys/stat.h>
 
-/* The root folder of a process in a container or chroot. NULL stands for our own. */
+/* The root folder of a process in a container or chroot. nullptr stands for our own. */
 struct root;
 struct root *root_of(pid_t tid);
 struct root *root_ref(struct root *root);
@@ -18,7 +18,7 @@ int reopen_regular(int found);
 
 /* Whether a page of these bytes was replaced by zeros because its file shrank. */
 bool elf_bytes_were_lost(const void *bytes, size_t size);
-/* The build id's bytes inside the mapped file, or NULL. */
+/* The build id's bytes inside the mapped file, or nullptr. */
 const uint8_t *elf_find_build_id(Elf *elf, size_t *size);
 char *hexadecimal(const uint8_t *bytes, size_t size);
 
@@ -46,5 +46,5 @@ static inline struct module_private *private_of(const struct module *module)
 
 /* Takes the reference to `root`. */
 struct module *module_create(enum module_kind kind, const char *path, struct root *root);
-/* The same for an open file; NULL if it is not ELF. */
+/* The same for an open file; nullptr if it is not ELF. */
 struct module *module_create_from(int fd, const char *path, struct root *root);

@@ -24,8 +24,8 @@ static GSList *open_roots;
 
 static bool identify(const char *process, struct root_identity *identity)
 {
-    g_autofree char *root_path = g_strconcat(process, "/root", NULL);
-    g_autofree char *namespace_path = g_strconcat(process, "/ns/mnt", NULL);
+    g_autofree char *root_path = g_strconcat(process, "/root", nullptr);
+    g_autofree char *namespace_path = g_strconcat(process, "/ns/mnt", nullptr);
     struct stat root, namespace;
     if (stat(root_path, &root) != 0 || stat(namespace_path, &namespace) != 0)
         return false;
@@ -44,19 +44,19 @@ struct root *root_of(pid_t tid)
     struct root_identity theirs, ours;
     if (!identify(process, &theirs) || !identify("/proc/self", &ours) ||
         compare_identities(&theirs, &ours) == 0)
-        return NULL;
+        return nullptr;
 
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&open_roots_lock);
+    [[maybe_unused]] g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&open_roots_lock);
     const GSList *known = g_slist_find_custom(open_roots, &theirs, compare_identities);
     if (known) {
         struct root *root = known->data;
         root->references++;
         return root;
     }
-    g_autofree char *path = g_strconcat(process, "/root", NULL);
+    g_autofree char *path = g_strconcat(process, "/root", nullptr);
     const struct root opened = {theirs, open(path, O_PATH | O_DIRECTORY | O_CLOEXEC), 1};
     if (opened.fd < 0)
-        return NULL;
+        return nullptr;
     open_roots = g_slist_prepend(open_roots, g_memdup2(&opened, sizeof opened));
     return open_roots->data;
 }
@@ -81,11 +81,11 @@ void root_unref(struct root *root)
     g_mutex_unlock(&open_roots_lock);
 }
 
-/* Where the kernel says that a descriptor leads, or NULL. */
+/* Where the kernel says that a descriptor leads, or nullptr. */
 static char *path_of(int fd)
 {
     g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
-    return g_file_read_link(link, NULL);
+    return g_file_read_link(link, nullptr);
 }
 
 static int find_inside(const struct root *root, const char *path, unsigned flags)
@@ -129,7 +129,7 @@ int reopen_regular(int found)
 
 int open_regular_file(const char *path, bool follow)
 {
-    return reopen_regular(root_find(NULL, path, follow));
+    return reopen_regular(root_find(nullptr, path, follow));
 }
 
 int module_open_in_root(const struct module *module, const char *path, bool follow)
@@ -140,7 +140,7 @@ int module_open_in_root(const struct module *module, const char *path, bool foll
 struct module *module_open_beside(const struct module *module, const char *path)
 {
     scoped_fd int fd = module_open_in_root(module, path, true);
-    return fd < 0 ? NULL : module_create_from(fd, path, root_ref(private_of(module)->root));
+    return fd < 0 ? nullptr : module_create_from(fd, path, root_ref(private_of(module)->root));
 }
 
 char *module_real_path(const struct module *module)

@@ -3,12 +3,11 @@
 #include <errbar/pprof.h>
 
 /* The samples in view, with their whole stacks: the shape of a view is for its reader to choose. */
-static bool write_saved_profile(const struct tree *tree,
-                                const struct format_options *options G_GNUC_UNUSED, FILE *file,
+static bool write_saved_profile(const struct tree *tree, const struct format_options *, FILE *file,
                                 GError **error)
 {
     /* Idle waits are only hidden, and a later report may ask for them. */
-    g_autoptr(Tree) with_idle = NULL;
+    g_autoptr(Tree) with_idle = nullptr;
     if (tree->profile->mode == MODE_OFF && !tree->view.idle) {
         struct view view = tree->view;
         view.idle = true;
@@ -40,7 +39,7 @@ const struct format formats[] = {
     {"pprof", ".pb.gz", write_saved_profile, .binary = true, .needs_lines = true,
      .needs_origins = true},
     {"html", ".html", .write = html_write, .needs_origins = true},
-    {0},
+    {},
 };
 
 const struct format *format_named(const char *name)
@@ -48,7 +47,7 @@ const struct format *format_named(const char *name)
     for (const struct format *format = formats; format->name; format++)
         if (g_str_equal(name, format->name))
             return format;
-    return NULL;
+    return nullptr;
 }
 
 const struct format *format_of_path(const char *path)
@@ -57,7 +56,7 @@ const struct format *format_of_path(const char *path)
     for (const struct format *format = formats; format->name; format++)
         if (g_str_has_suffix(lower, format->ending))
             return format;
-    return NULL;
+    return nullptr;
 }
 
 size_t path_stem_size(const char *path)

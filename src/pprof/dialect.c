@@ -47,12 +47,12 @@ static const struct run_field {
     {"state_idle_ns", AT(state_ns[STATE_IDLE]), 0},
     {"state_other_ns", AT(state_ns[STATE_OTHER]), 0},
 };
-_Static_assert(G_N_ELEMENTS(run_fields) * sizeof(int64_t) == sizeof(struct profile_run),
-               "each field of struct profile_run needs a row here, and a line in man/errbar.5");
+static_assert(G_N_ELEMENTS(run_fields) * sizeof(int64_t) == sizeof(struct profile_run),
+              "each field of struct profile_run needs a row here, and a line in man/errbar.5");
 
 char *run_comment(const struct profile_run *run, uint32_t id)
 {
-    GString *comment = g_string_new(NULL);
+    GString *comment = g_string_new(nullptr);
     g_string_printf(comment, COMMENT_RUN "%" PRIu32, id);
     for (size_t i = 0; i < G_N_ELEMENTS(run_fields); i++) {
         const int64_t value = G_STRUCT_MEMBER(int64_t, run, run_fields[i].offset);
@@ -66,14 +66,14 @@ bool run_parse(struct profile_run *run, const char *words, GError **error)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(run_fields); i++) {
         const struct run_field *field = &run_fields[i];
-        g_autofree char *start = g_strconcat(" ", field->key, "=", NULL);
+        g_autofree char *start = g_strconcat(" ", field->key, "=", nullptr);
         const char *found = strstr(words, start);
         if (!found)
             continue;
         found += strlen(start);
         g_autofree char *digits = g_strndup(found, strcspn(found, " "));
         if (!g_ascii_string_to_signed(digits, 10, field->least, INT64_MAX,
-                                      &G_STRUCT_MEMBER(int64_t, run, field->offset), NULL))
+                                      &G_STRUCT_MEMBER(int64_t, run, field->offset), nullptr))
             return fail(error, "damaged profile: a run's %s is '%.40s'", field->key, digits);
     }
     return true;

@@ -4,6 +4,7 @@
 #include "reader.h"
 
 #include <math.h>
+#include <stdckdint.h>
 
 #define NO_COLUMN SIZE_MAX
 #define UNCOUNTED UINT64_MAX
@@ -40,7 +41,7 @@ static uint64_t nanoseconds_in(const char *unit)
 static uint64_t product(struct reader *reader, int64_t value, uint64_t factor)
 {
     int64_t result;
-    if (__builtin_mul_overflow(value, factor, &result) || result < 0) {
+    if (ckd_mul(&result, value, factor) || result < 0) {
         reader_damaged(reader, "a value is out of range");
         return 0;
     }
@@ -87,7 +88,7 @@ static struct columns choose_columns(struct reader *reader)
         columns.live_weight = column_of(reader, "inuse_space");
         columns.live_calls = column_of(reader, "inuse_objects");
     } else if (!g_str_equal(type, "samples") && !(timed && g_str_equal(type, "cpu"))) {
-        g_autofree char *event = g_strconcat(type, timed ? " nanoseconds" : "", NULL);
+        g_autofree char *event = g_strconcat(type, timed ? " nanoseconds" : "", nullptr);
         reader->profile->event = profile_string(reader->profile, event);
     }
     return columns;
@@ -160,7 +161,7 @@ void read_foreign(struct reader *reader)
 {
     struct profile *profile = reader->profile;
     struct columns columns = choose_columns(reader);
-    profile_task(profile, &(struct profile_task){0});
+    profile_task(profile, &(struct profile_task){});
     profile_add_run(profile);
     reader_each_sample(reader, survey_sample, &columns);
     reader_each_sample(reader, read_sample, &columns);

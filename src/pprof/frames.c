@@ -42,7 +42,7 @@ static struct profile_line import_line(struct reader *reader, const Pb__Line *li
     const Pb__Function *function = g_hash_table_lookup(reader->functions, &line->function_id);
     if (!function) {
         reader_damaged(reader, "function %" PRIu64 " is missing", line->function_id);
-        return (struct profile_line){0};
+        return (struct profile_line){};
     }
     const char *name = reader_string(reader, function->name);
     const char *system_name = reader_string(reader, function->system_name);

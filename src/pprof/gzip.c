@@ -13,7 +13,7 @@ bool gzip_recognize(const void *bytes, size_t size)
     return size >= 2 && memcmp(bytes, "\x1f\x8b", 2) == 0;
 }
 
-/* Measures the unpacked data, and copies it to `copy` unless that is NULL. */
+/* Measures the unpacked data, and copies it to `copy` unless that is nullptr. */
 static bool inflate_all(const void *bytes, size_t size, uint8_t *copy, size_t *unpacked,
                         GError **error)
 {
@@ -43,15 +43,15 @@ GBytes *gzip_unpack(const void *bytes, size_t size, GError **error)
 {
     /* Measuring first means that refusing an oversized file takes no memory. */
     size_t unpacked;
-    if (!inflate_all(bytes, size, NULL, &unpacked, error))
-        return NULL;
+    if (!inflate_all(bytes, size, nullptr, &unpacked, error))
+        return nullptr;
     g_autofree uint8_t *copy = g_try_malloc(unpacked + 1);
     if (!copy) {
         fail_errno(error, ENOMEM, "the profile unpacks to %zu MiB", unpacked >> 20);
-        return NULL;
+        return nullptr;
     }
     if (!inflate_all(bytes, size, copy, &unpacked, error))
-        return NULL;
+        return nullptr;
     return g_bytes_new_take(g_steal_pointer(&copy), unpacked);
 }
 

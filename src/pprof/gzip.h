@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 bool gzip_recognize(const void *bytes, size_t size);
-/* NULL if the data is damaged, or unpacks to more than PPROF_MAX_UNPACKED_MIB. */
+/* nullptr if the data is damaged, or unpacks to more than PPROF_MAX_UNPACKED_MIB. */
 GBytes *gzip_unpack(const void *bytes, size_t size, GError **error);
 
 struct gzip_writer;

@@ -2,16 +2,16 @@
 #include "dialect.h"
 #include "reader.h"
 
-/* What follows `prefix` in comment `i`, or NULL. */
+/* What follows `prefix` in comment `i`, or nullptr. */
 static const char *comment_after(struct reader *reader, size_t i, const char *prefix)
 {
     const char *comment = reader_string(reader, reader->file->comments[i]);
-    return g_str_has_prefix(comment, prefix) ? comment + strlen(prefix) : NULL;
+    return g_str_has_prefix(comment, prefix) ? comment + strlen(prefix) : nullptr;
 }
 
 static const char *find_comment(struct reader *reader, const char *prefix)
 {
-    const char *rest = NULL;
+    const char *rest = nullptr;
     for (size_t i = 0; i < reader->file->n_comments && !rest; i++)
         rest = comment_after(reader, i, prefix);
     return rest;
@@ -22,7 +22,7 @@ bool written_by_errbar(struct reader *reader)
     /* When another tool merges such files, their run numbers clash and mean nothing. */
     size_t first_runs = 0;
     for (size_t i = 0; i < reader->file->n_comments; i++)
-        first_runs += comment_after(reader, i, COMMENT_RUN "0 ") != NULL;
+        first_runs += comment_after(reader, i, COMMENT_RUN "0 ") != nullptr;
     return first_runs <= 1 && find_comment(reader, COMMENT_FORMAT);
 }
 
@@ -40,7 +40,7 @@ static void read_comments(struct reader *reader)
 {
     struct profile *profile = reader->profile;
     const char *version = find_comment(reader, COMMENT_FORMAT);
-    if (!g_ascii_string_to_unsigned(version, 10, 1, PPROF_FORMAT_VERSION, NULL, NULL))
+    if (!g_ascii_string_to_unsigned(version, 10, 1, PPROF_FORMAT_VERSION, nullptr, nullptr))
         reader_fail(reader,
                     "the profile has format version %.20s, and this errbar reads up to version "
                     "%d; use a newer errbar",
@@ -53,7 +53,7 @@ static void read_comments(struct reader *reader)
         if (!rest)
             continue;
         const uint32_t run = profile_add_run(profile);
-        if (g_ascii_strtoull(rest, NULL, 10) == run)
+        if (g_ascii_strtoull(rest, nullptr, 10) == run)
             run_parse(&profile->runs.rows[run], rest, &reader->error);
         else
             reader_damaged(reader, "run %" G_GUINT32_FORMAT " is missing", run);
@@ -61,7 +61,7 @@ static void read_comments(struct reader *reader)
 }
 
 struct labels {
-    const char *text[LABEL_COUNT]; /* NULL where the label is absent */
+    const char *text[LABEL_COUNT]; /* nullptr where the label is absent */
     int64_t number[LABEL_COUNT];
 };
 
@@ -69,7 +69,7 @@ struct labels {
 static struct labels read_labels(struct reader *reader, const Pb__Sample *sample,
                                  const char *const *keys)
 {
-    struct labels labels = {0};
+    struct labels labels = {};
     for (size_t i = 0; i < sample->n_labels; i++) {
         const char *key = reader_string(reader, sample->labels[i]->key);
         for (size_t label = 0; label < LABEL_COUNT; label++) {

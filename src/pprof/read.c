@@ -13,12 +13,12 @@ static void *allocate(void *context, size_t size)
 {
     struct budget *budget = context;
     budget->spent += size + 2 * sizeof(size_t);
-    void *memory = budget->spent >> 20 < PPROF_MAX_DECODED_MIB ? malloc(size) : NULL;
+    void *memory = budget->spent >> 20 < PPROF_MAX_DECODED_MIB ? malloc(size) : nullptr;
     budget->exhausted |= !memory;
     return memory;
 }
 
-static void release(void *context G_GNUC_UNUSED, void *memory)
+static void release(void *, void *memory)
 {
     free(memory);
 }
@@ -36,7 +36,7 @@ void reader_fail(struct reader *reader, const char *format, ...)
 static void *decode(struct reader *reader, const ProtobufCMessageDescriptor *type,
                     const void *bytes, size_t size)
 {
-    struct budget budget = {0};
+    struct budget budget = {};
     ProtobufCAllocator allocator = {allocate, release, &budget};
     void *message = protobuf_c_message_unpack(type, &allocator, size, bytes);
     if (!message && budget.exhausted)
@@ -79,7 +79,7 @@ void reader_each_sample(struct reader *reader, sample_visitor *visit, void *cont
         check_values(reader, sample);
         if (!reader->error)
             visit(reader, sample, context);
-        pb__sample__free_unpacked(sample, NULL);
+        pb__sample__free_unpacked(sample, nullptr);
     }
 }
 
@@ -120,15 +120,15 @@ static void import(struct reader *reader)
 
 struct profile *pprof_read(const void *bytes, size_t size, bool *uncounted, GError **error)
 {
-    g_autoptr(GBytes) unpacked = NULL;
+    g_autoptr(GBytes) unpacked = nullptr;
     if (gzip_recognize(bytes, size)) {
         unpacked = gzip_unpack(bytes, size, error);
         if (!unpacked)
-            return NULL;
+            return nullptr;
         bytes = g_bytes_get_data(unpacked, &size);
     } else if (size >> 20 >= PPROF_MAX_UNPACKED_MIB) {
         fail(error, "the profile is larger than the limit of %d MiB", PPROF_MAX_UNPACKED_MIB);
-        return NULL;
+        return nullptr;
     }
     g_autoptr(Profile) profile = profile_create(MODE_CPU);
     struct reader reader = {.profile = profile};
@@ -137,11 +137,11 @@ struct profile *pprof_read(const void *bytes, size_t size, bool *uncounted, GErr
     if (file) {
         reader.file = file;
         import(&reader);
-        pb__profile__free_unpacked(file, NULL);
+        pb__profile__free_unpacked(file, nullptr);
     }
     if (reader.error) {
         g_propagate_error(error, reader.error);
-        return NULL;
+        return nullptr;
     }
     if (uncounted)
         *uncounted = reader.uncounted;

@@ -26,7 +26,7 @@ static void append_bytes(ProtobufCBuffer *buffer, size_t size, const uint8_t *by
 #define WRITE_ROW(writer, table, row)                                                              \
     do {                                                                                           \
         Pb__Profile piece = PB__PROFILE__INIT;                                                     \
-        __auto_type only = (row);                                                                  \
+        auto only = (row);                                                                         \
         piece.n_##table = 1;                                                                       \
         piece.table = &only;                                                                       \
         pb__profile__pack_to_buffer(&piece, &(writer)->buffer);                                    \
@@ -35,7 +35,7 @@ static void append_bytes(ProtobufCBuffer *buffer, size_t size, const uint8_t *by
 static int64_t string_id(struct writer *writer, const char *text)
 {
     gpointer known;
-    if (g_hash_table_lookup_extended(writer->string_ids, text, NULL, &known))
+    if (g_hash_table_lookup_extended(writer->string_ids, text, nullptr, &known))
         return GPOINTER_TO_UINT(known);
     const guint id = g_hash_table_size(writer->string_ids);
     g_hash_table_insert(writer->string_ids, g_strdup(text), GUINT_TO_POINTER(id));
@@ -45,7 +45,7 @@ static int64_t string_id(struct writer *writer, const char *text)
 
 static int64_t joined_string_id(struct writer *writer, const char *start, const char *end)
 {
-    g_autofree char *text = g_strconcat(start, end, NULL);
+    g_autofree char *text = g_strconcat(start, end, nullptr);
     return string_id(writer, text);
 }
 
@@ -209,7 +209,7 @@ static void add_pseudo_frame(struct writer *writer, uint64_t *location_id, const
     if (!*location_id) {
         const uint32_t function = writer->profile->functions.count + writer->pseudo_frames;
         const uint32_t location = writer->profile->locations.count + writer->pseudo_frames++;
-        g_autofree char *bracketed = g_strconcat("[", name, "]", NULL);
+        g_autofree char *bracketed = g_strconcat("[", name, "]", nullptr);
         write_function(writer, function, &(struct profile_function){.name = bracketed, .file = ""});
         write_location(writer, location,
                        &(struct profile_location){.module = NO_ID, .line_count = 1},
@@ -295,7 +295,8 @@ static void write_sample(struct writer *writer, const struct profile_sample *sam
 
 bool pprof_write(const struct profile *profile, FILE *file, GError **error)
 {
-    g_autoptr(GHashTable) string_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GHashTable) string_ids =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, nullptr);
     g_autoptr(GArray) location_ids = g_array_new(false, false, sizeof(uint64_t));
     g_autoptr(GByteArray) packed = g_byte_array_new();
     struct writer writer = {.buffer = {append_bytes},

@@ -31,7 +31,7 @@ static bool give_size(long memory)
 
 static bool send_memory(long connection, int memory, uint64_t token)
 {
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof memory)] = {0};
+    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof memory)] = {};
     const struct msghdr message = {.msg_iov = &(struct iovec){&token, sizeof token},
                                    .msg_iovlen = 1,
                                    .msg_control = control,
@@ -52,7 +52,7 @@ static bool shares_errbars_clock(void)
 
 static void signal_distress(void)
 {
-    void *code = mmap(NULL, ALLOC_DISTRESS_BYTES, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *code = mmap(nullptr, ALLOC_DISTRESS_BYTES, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (code != MAP_FAILED)
         munmap(code, ALLOC_DISTRESS_BYTES);
 }
@@ -77,5 +77,5 @@ struct alloc_ring *hand_over_ring(const struct errbar_identity *errbar, void *hi
     if (made != MAP_FAILED)
         munmap(made, sizeof *made);
     signal_distress();
-    return NULL;
+    return nullptr;
 }

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <malloc.h>
+#include <stdckdint.h>
 #include <stdlib.h>
 
 __attribute__((noinline)) static void *malloc_slowly(size_t size)
@@ -63,17 +64,17 @@ EXPORTED void *realloc(void *old, size_t size)
 EXPORTED void *reallocarray(void *old, size_t count, size_t size)
 {
     size_t total = 0;
-    if (!__builtin_mul_overflow(count, size, &total))
+    if (!ckd_mul(&total, count, size))
         return reallocate(old, total, ENTRY_REALLOCARRAY);
     errno = ENOMEM;
-    return NULL;
+    return nullptr;
 }
 
 EXPORTED int posix_memalign(void **block, size_t alignment, size_t size)
 {
     const size_t left = allocation_begin();
     const int code = next.posix_memalign(block, alignment, size);
-    allocation_end(left, code ? NULL : *block, size, ENTRY_POSIX_MEMALIGN);
+    allocation_end(left, code ? nullptr : *block, size, ENTRY_POSIX_MEMALIGN);
     return code;
 }
 
@@ -105,13 +106,12 @@ EXPORTED void *pvalloc(size_t size)
 EXPORTED void free_sized(void *block, size_t size);
 EXPORTED void free_aligned_sized(void *block, size_t alignment, size_t size);
 
-void free_sized(void *block, size_t size __attribute__((unused)))
+void free_sized(void *block, size_t)
 {
     free(block);
 }
 
-void free_aligned_sized(void *block, size_t alignment __attribute__((unused)),
-                        size_t size __attribute__((unused)))
+void free_aligned_sized(void *block, size_t, size_t)
 {
     free(block);
 }

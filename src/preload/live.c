@@ -29,8 +29,8 @@ static bool make_table(unsigned table)
 {
     const int saved_errno = errno;
     const size_t size = sizeof(struct bucket) << bits_of(table);
-    struct bucket *none = NULL;
-    struct bucket *made = mmap(NULL, size, PROT_READ | PROT_WRITE,
+    struct bucket *none = nullptr;
+    struct bucket *made = mmap(nullptr, size, PROT_READ | PROT_WRITE,
                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (made != MAP_FAILED && !atomic_compare_exchange_strong(&tables[table], &none, made))
         munmap(made, size);
@@ -53,7 +53,7 @@ void live_add(const void *block, uint64_t serial)
     for (unsigned table = 0; table < TABLES && (tables[table] || make_table(table)); table++) {
         struct bucket *bucket = bucket_of(block, table);
         for (unsigned slot = 0; slot < SLOTS; slot++) {
-            const void *empty = NULL;
+            const void *empty = nullptr;
             if (!bucket->blocks[slot] &&
                 atomic_compare_exchange_strong(&bucket->blocks[slot], &empty, block)) {
                 bucket->serials[slot] = serial;
@@ -74,7 +74,7 @@ uint64_t live_remove(const void *block)
             if (bucket->blocks[slot] != block)
                 continue;
             const uint64_t serial = bucket->serials[slot];
-            bucket->blocks[slot] = NULL;
+            bucket->blocks[slot] = nullptr;
             count_in_filter(block, -1);
             return serial;
         }

@@ -98,7 +98,7 @@ static const struct {
 static void withdraw_operators(void)
 {
     ElfW(Sym) * symbols[OPERATOR_COUNT];
-    char *first = NULL, *end = NULL;
+    char *first = nullptr, *end = nullptr;
     for (size_t i = 0; i < OPERATOR_COUNT; i++) {
         Dl_info where;
         if (!dladdr1 || !dladdr1(operators[i].hook, &where, (void **)&symbols[i], RTLD_DL_SYMENT) ||

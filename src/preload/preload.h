@@ -6,7 +6,6 @@
 #include <errbar/alloc_ring.h>
 
 #include <pthread.h>
-#include <stdbool.h>
 #include <stddef.h>
 
 #define EXPORTED __attribute__((visibility("default")))
@@ -38,7 +37,7 @@ struct process {
 };
 
 extern struct allocator next;
-extern struct alloc_board *board; /* read-only; NULL if there is no errbar to tell */
+extern struct alloc_board *board; /* read-only; nullptr if there is no errbar to tell */
 extern struct process *process;
 extern struct alloc_ring *ring; /* mapped only if process->has_ring */
 extern uint64_t last_serial;    /* under the lock */
@@ -57,7 +56,7 @@ struct errbar_identity {
     uid_t uid;
 };
 
-/* Maps a new ring, at `hint` if that is free, and gives it to errbar. NULL if errbar is out of
+/* Maps a new ring, at `hint` if that is free, and gives it to errbar. nullptr if errbar is out of
  * reach. It holds two descriptors meanwhile, so call it while there is one thread. */
 struct alloc_ring *hand_over_ring(const struct errbar_identity *errbar, void *hint);
 
@@ -68,7 +67,7 @@ void operators_start(void);
 /* sampling.c */
 
 /* Bytes to this thread's next sampled one; 0 before its first allocation. */
-extern _Thread_local size_t countdown;
+extern thread_local size_t countdown;
 
 void countdown_start(void);
 /* Records a block that held the `reached`th byte of the countdown, and returns it. */
@@ -116,7 +115,7 @@ uint64_t live_remove(const void *block);
 
 /* writer.c */
 
-/* Takes the lock and returns room for `size` bytes, or NULL after a bounded wait. */
+/* Takes the lock and returns room for `size` bytes, or nullptr after a bounded wait. */
 struct alloc_record *record_begin(size_t size);
 /* Stamps and publishes the record, whose final size may be smaller. */
 void record_end(struct alloc_record *record, enum alloc_record_kind kind, size_t size,

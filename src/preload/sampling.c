@@ -11,8 +11,8 @@
 /* Where a stack's top is unknown, as in a coroutine, most of a long copy would be wasted. */
 enum { BLIND_COPY = 64 << 10, SMALLEST_PAGE = 4096 };
 
-_Thread_local size_t countdown;
-static _Thread_local uint64_t random_state;
+thread_local size_t countdown;
+static thread_local uint64_t random_state;
 
 /* SplitMix64. */
 static uint64_t random_word(void)
@@ -121,7 +121,7 @@ static size_t copy_stack(void *to, const struct stack_span *span)
 /* Returns the block's serial, or 0 if there was no room. */
 __attribute__((noinline)) static uint64_t write_sample(size_t size, enum alloc_entry entry)
 {
-    uint64_t registers[ALLOC_REGISTERS] = {0};
+    uint64_t registers[ALLOC_REGISTERS] = {};
     const struct stack_span span = span_from(save_registers(registers));
     struct alloc_sample *sample = (struct alloc_sample *)record_begin(sizeof *sample + span.size);
     if (!sample)

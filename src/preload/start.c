@@ -10,15 +10,15 @@
 #include <sys/shm.h>
 
 /* A child built on musl inherits LD_PRELOAD too, and would not start with a symbol missing. There,
- * these are NULL and the hooks only pass calls on. pthread_atfork is a wrapper of the first. */
+ * these are nullptr and the hooks only pass calls on. pthread_atfork is a wrapper of the first. */
 __attribute__((weak)) int __register_atfork(void (*prepare)(void), void (*parent)(void),
                                             void (*child)(void), void *library);
 #pragma weak dladdr1
 
 /* The dlsym of older glibc allocates, and copes with a refusal. */
-static void *refuse_malloc(size_t size __attribute__((unused)))
+static void *refuse_malloc(size_t)
 {
-    return NULL;
+    return nullptr;
 }
 
 static void *refuse_calloc(size_t count, size_t size)
@@ -77,14 +77,14 @@ static struct alloc_board *attach_board(const char *variable)
     errbar.uid = (uid_t)take_number(&variable);
     struct shmid_ds segment;
     if (shmctl(id, IPC_STAT, &segment) != 0 || segment.shm_segsz != sizeof *board)
-        return NULL;
-    struct alloc_board *found = shmat(id, NULL, SHM_RDONLY);
+        return nullptr;
+    struct alloc_board *found = shmat(id, nullptr, SHM_RDONLY);
     if (found == MAP_FAILED)
-        return NULL;
+        return nullptr;
     if (found->version == ALLOC_RING_VERSION)
         return found;
     shmdt(found);
-    return NULL;
+    return nullptr;
 }
 
 static void join(void)
@@ -109,7 +109,7 @@ static void connect_to_errbar(void)
     if (!variable || !__register_atfork)
         return;
     process =
-        mmap(NULL, sizeof *process, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mmap(nullptr, sizeof *process, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (process == MAP_FAILED || madvise(process, sizeof *process, MADV_WIPEONFORK) != 0)
         return;
     /* The kernel puts these bytes on the first stack, above every frame. */
@@ -159,7 +159,7 @@ static void after_fork(void)
 static bool is_bypassed(void)
 {
     const void *first = dlsym(RTLD_DEFAULT, "malloc");
-    const ElfW(Sym) *symbol = NULL;
+    const ElfW(Sym) *symbol = nullptr;
     Dl_info where;
     return first != malloc && dladdr1(first, &where, (void **)&symbol, RTLD_DL_SYMENT) && symbol &&
            symbol->st_shndx != SHN_UNDEF;
@@ -170,7 +170,7 @@ __attribute__((constructor)) static void announce(void)
     const int saved_errno = errno;
     countdown_start();
     if (board) {
-        __register_atfork(NULL, NULL, after_fork, NULL);
+        __register_atfork(nullptr, nullptr, after_fork, nullptr);
         const bool bypassed = is_bypassed();
         if (process->has_ring)
             ring->hooked = !bypassed;

@@ -39,7 +39,7 @@ static struct alloc_record *find_room(size_t size)
     const size_t to_end = ALLOC_RING_BYTES - head % ALLOC_RING_BYTES;
     const size_t skipped = size > to_end ? to_end : 0;
     if (head + skipped + size - ring->tail > ALLOC_RING_BYTES)
-        return NULL;
+        return nullptr;
     if (skipped) {
         record_at(head)->size = (uint32_t)skipped;
         record_at(head)->kind = ALLOC_PADDING;
@@ -72,14 +72,14 @@ struct alloc_record *record_begin(size_t size)
             pthread_mutex_unlock(&process->lock);
         }
         if (!patient || (code && code != ETIMEDOUT))
-            return NULL;
+            return nullptr;
         if (!code) {
             ring_bell();
             alloc_await(&ring->drains, drains, &(struct timespec){.tv_nsec = WAIT_NS});
         }
     }
     process->given_up_at = position;
-    return NULL;
+    return nullptr;
 }
 
 void record_end(struct alloc_record *record, enum alloc_record_kind kind, size_t size,

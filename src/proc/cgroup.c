@@ -15,14 +15,14 @@ struct hierarchy {
 
 static struct hierarchy find_hierarchy(const char *mounts, const char *controller)
 {
-    struct hierarchy found = {0};
+    struct hierarchy found = {};
     g_autofree char *text = g_strdup(mounts);
-    for (char *rest = text, *line = NULL; (line = strsep(&rest, "\n"));) {
+    for (char *rest = text, *line = nullptr; (line = strsep(&rest, "\n"));) {
         const char *type = strstr(line, " - cgroup");
         if (!type)
             continue;
         const bool unified = g_str_has_prefix(type, " - cgroup2 ");
-        if (unified ? found.mount != NULL : !list_has(strrchr(type, ' ') + 1, controller))
+        if (unified ? found.mount != nullptr : !list_has(strrchr(type, ' ') + 1, controller))
             continue;
         g_auto(GStrv) fields = g_strsplit(line, " ", 6);
         if (g_strv_length(fields) < 6)
@@ -53,15 +53,15 @@ char *proc_parse_cgroup_folder(const char *mounts, const char *cgroups, const ch
     const struct hierarchy hierarchy = find_hierarchy(mounts, controller);
     g_autofree char *mount = hierarchy.mount;
     g_autofree char *root = hierarchy.root;
-    g_autofree char *text = mount ? g_strdup(cgroups) : NULL;
-    for (char *rest = text, *line = NULL; (line = strsep(&rest, "\n"));) {
+    g_autofree char *text = mount ? g_strdup(cgroups) : nullptr;
+    for (char *rest = text, *line = nullptr; (line = strsep(&rest, "\n"));) {
         g_auto(GStrv) fields = g_strsplit(line, ":", 3);
         if (g_strv_length(fields) == 3 &&
             (hierarchy.unified ? !*fields[1] : list_has(fields[1], controller)) &&
             is_within(fields[2], root))
-            return g_build_filename(mount, fields[2] + strlen(root), NULL);
+            return g_build_filename(mount, fields[2] + strlen(root), nullptr);
     }
-    return NULL;
+    return nullptr;
 }
 
 char *proc_cgroup_folder(pid_t pid, const char *controller)
@@ -74,7 +74,7 @@ char *proc_cgroup_folder(pid_t pid, const char *controller)
 static GArray *parse_ids(char *text)
 {
     GArray *pids = g_array_new(false, false, sizeof(pid_t));
-    for (char *rest = text, *line = NULL; (line = strsep(&rest, "\n"));) {
+    for (char *rest = text, *line = nullptr; (line = strsep(&rest, "\n"));) {
         const pid_t pid = (pid_t)proc_field_number(line, "", 0);
         if (pid > 0)
             g_array_append_val(pids, pid);
@@ -93,9 +93,9 @@ GPtrArray *proc_cgroup_tree(const char *top)
     GPtrArray *folders = g_ptr_array_new_with_free_func(g_free);
     g_ptr_array_add(folders, g_strdup(top));
     for (guint i = 0; i < folders->len; i++) {
-        g_autoptr(GDir) entries = g_dir_open(folders->pdata[i], 0, NULL);
-        for (const char *name = NULL; entries && (name = g_dir_read_name(entries));) {
-            g_autofree char *path = g_build_filename(folders->pdata[i], name, NULL);
+        g_autoptr(GDir) entries = g_dir_open(folders->pdata[i], 0, nullptr);
+        for (const char *name = nullptr; entries && (name = g_dir_read_name(entries));) {
+            g_autofree char *path = g_build_filename(folders->pdata[i], name, nullptr);
             if (g_file_test(path, G_FILE_TEST_IS_DIR))
                 g_ptr_array_add(folders, g_steal_pointer(&path));
         }
@@ -116,10 +116,10 @@ static bool add_threads(GHashTable *threads, const char *folder)
 
 GHashTable *proc_cgroup_threads(const char *folder)
 {
-    g_autoptr(GHashTable) threads = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) threads = g_hash_table_new(nullptr, nullptr);
     g_autoptr(GPtrArray) folders = proc_cgroup_tree(folder);
     for (guint i = 0; i < folders->len; i++)
         if (!add_threads(threads, folders->pdata[i]))
-            return NULL;
+            return nullptr;
     return g_steal_pointer(&threads);
 }

@@ -13,7 +13,7 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat)
     const char *open = strchr(text, '('), *close = strrchr(text, ')');
     if (!open || !close || close < open)
         return false;
-    *stat = (struct proc_stat){0};
+    *stat = (struct proc_stat){};
     memcpy(stat->name, open + 1, MIN((size_t)(close - open - 1), sizeof stat->name - 1));
 
     uint64_t user = 0, system = 0, children_user = 0, children_system = 0, started = 0;
@@ -64,11 +64,11 @@ static void restore_newlines(char *path)
 
 void proc_parse_maps(char *text, mapping_reader *reader, void *context)
 {
-    for (char *line = NULL; (line = strsep(&text, "\n"));) {
+    for (char *line = nullptr; (line = strsep(&text, "\n"));) {
         const char *permissions = strchr(line, ' ');
         if (!permissions || strnlen(permissions, 4) < 4 || permissions[3] != 'x')
             continue;
-        struct mapping mapping = {0};
+        struct mapping mapping = {};
         unsigned major = 0, minor = 0;
         int path_at = 0;
         if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64 " %x:%x %" SCNu64 " %n",

@@ -19,8 +19,8 @@ char *proc_read(const char *path_format, ...)
 
     scoped_fd int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
-        return NULL;
-    GString *text = g_string_new(NULL);
+        return nullptr;
+    GString *text = g_string_new(nullptr);
     char chunk[4096];
     ssize_t size = 0;
     while ((size = read(fd, chunk, sizeof chunk)) > 0)
@@ -30,7 +30,7 @@ char *proc_read(const char *path_format, ...)
 
 static int64_t leading_number(const char *text, int64_t otherwise)
 {
-    char *end = NULL;
+    char *end = nullptr;
     const int64_t number = text ? g_ascii_strtoll(text, &end, 10) : 0;
     return end == text ? otherwise : number;
 }
@@ -48,7 +48,7 @@ const char *proc_field(const char *text, const char *key)
         if (strncmp(line, key, strlen(key)) == 0)
             return line + strlen(key);
     }
-    return NULL;
+    return nullptr;
 }
 
 int64_t proc_field_number(const char *text, const char *key, int64_t otherwise)
@@ -73,8 +73,8 @@ pid_t proc_inner_id(const char *status, pid_t id)
 static GArray *numbered_entries(const char *path)
 {
     GArray *ids = g_array_new(false, false, sizeof(pid_t));
-    g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
-    for (const char *name = NULL; folder && (name = g_dir_read_name(folder));) {
+    g_autoptr(GDir) folder = g_dir_open(path, 0, nullptr);
+    for (const char *name = nullptr; folder && (name = g_dir_read_name(folder));) {
         const pid_t id = (pid_t)leading_number(name, 0);
         if (id > 0)
             g_array_append_val(ids, id);
@@ -99,11 +99,11 @@ GArray *proc_parse_cpus(const char *text)
     g_autoptr(GArray) cpus = g_array_new(false, false, sizeof(int));
     for (char *next = (char *)text;; next++) {
         if (!g_ascii_isdigit(*next))
-            return NULL;
+            return nullptr;
         const long first = strtol(next, &next, 10);
         const long last = *next == '-' ? strtol(next + 1, &next, 10) : first;
         if (last < first || last >= MOST_CPUS || cpus->len >= MOST_CPUS)
-            return NULL;
+            return nullptr;
         for (int cpu = (int)first; cpu <= last; cpu++)
             g_array_append_val(cpus, cpu);
         if (*next != ',')
@@ -115,7 +115,7 @@ GArray *proc_online_cpus(GError **error)
 {
     static const char path[] = "/sys/devices/system/cpu/online";
     g_autofree char *text = proc_read(path);
-    GArray *cpus = text ? proc_parse_cpus(text) : NULL;
+    GArray *cpus = text ? proc_parse_cpus(text) : nullptr;
     if (!cpus)
         fail_errno(error, text ? EINVAL : errno, "cannot read %s (is /sys mounted?)", path);
     return cpus;

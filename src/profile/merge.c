@@ -1,6 +1,8 @@
 #include <errbar/index.h>
 #include <errbar/profile.h>
 
+#include <stdckdint.h>
+
 /* Each array gives the id in `into` for an id in `from`. */
 struct merge {
     struct profile *into;
@@ -58,12 +60,12 @@ static uint32_t find_location(struct row_index *index, const struct profile *pro
 static void merge_locations(const struct merge *merge)
 {
     struct profile *into = merge->into;
-    struct row_index index = {0};
+    struct row_index index = {};
     for (uint32_t i = 0; i < into->locations.count; i++) {
         const struct profile_location *row = &into->locations.rows[i];
         const struct location_key key = {row->address, row->module, row->line_count,
                                          row->line_count ? into->lines.rows + row->first_line
-                                                         : NULL};
+                                                         : nullptr};
         find_location(&index, into, &key, i);
     }
     for (uint32_t i = 0; i < merge->from->locations.count; i++) {
@@ -119,9 +121,9 @@ static bool sums_fit(const struct profile *a, const struct profile *b)
     for (uint32_t i = 0; i < a->samples.count + b->samples.count; i++) {
         const struct profile_sample *row =
             i < a->samples.count ? &a->samples.rows[i] : &b->samples.rows[i - a->samples.count];
-        overflow |= __builtin_add_overflow(hits, row->tally.hits, &hits) ||
-                    __builtin_add_overflow(weight, row->tally.weight, &weight) ||
-                    __builtin_add_overflow(calls, row->calls, &calls);
+        overflow |= ckd_add(&hits, hits, row->tally.hits) ||
+                    ckd_add(&weight, weight, row->tally.weight) ||
+                    ckd_add(&calls, calls, row->calls);
     }
     return !overflow;
 }
@@ -152,7 +154,7 @@ bool profile_merge(struct profile *into, const struct profile *from, GError **er
 
 static void add_known(int64_t *sum, int64_t more)
 {
-    if (*sum < 0 || more < 0 || __builtin_add_overflow(*sum, more, sum))
+    if (*sum < 0 || more < 0 || ckd_add(sum, *sum, more))
         *sum = UNKNOWN;
 }
 

@@ -16,7 +16,7 @@ static bool check_url(const char *url, GError **error)
     if (strpbrk(url, "@?#"))
         return fail(error, "the --push URL must hold no credentials and no query, since other "
                            "users can read a command line; see --token-file");
-    g_autoptr(GUri) uri = g_uri_parse(url, G_URI_FLAGS_ENCODED, NULL);
+    g_autoptr(GUri) uri = g_uri_parse(url, G_URI_FLAGS_ENCODED, nullptr);
     const char *scheme = uri ? g_uri_get_scheme(uri) : "";
     const bool is_http = g_str_equal(scheme, "http") || g_str_equal(scheme, "https");
     return (is_http && *(g_uri_get_host(uri) ?: "") && !strchr(url, ' ') && text_is_clean(url)) ||
@@ -28,15 +28,15 @@ static const char *find_label(const char *const *labels, const char *name)
     for (; *labels; labels++)
         if (g_str_has_prefix(*labels, name) && (*labels)[strlen(name)] == '=')
             return *labels + strlen(name) + 1;
-    return NULL;
+    return nullptr;
 }
 
 /* The server splits the labels at ',' and '}' and trims them, and has no way to escape either. */
 static bool check_label(const char *label, const char *const *later, GError **error)
 {
-    static const char *const taken[] = {"process", "state", "mark", "pyroscope_spy", NULL};
+    static const char *const taken[] = {"process", "state", "mark", "pyroscope_spy", nullptr};
     g_auto(GStrv) parts = g_strsplit(label, "=", 2);
-    const char *name = parts[0], *value = name ? parts[1] : NULL;
+    const char *name = parts[0], *value = name ? parts[1] : nullptr;
     if (!value || !*value)
         return fail(error, "--label takes NAME=VALUE, not '%s'", label);
     if (!consists_of(name, ALPHANUMERIC "_.", LONGEST_NAME) || g_ascii_isdigit(*name))
@@ -84,7 +84,7 @@ static void append_canonical(GString *name, const char *text)
 /* "service{name=value,...}" */
 static GString *spell_series(const struct push_options *options)
 {
-    GString *series = g_string_new(NULL);
+    GString *series = g_string_new(nullptr);
     append_canonical(series, find_label(options->labels, PUSH_SERVICE_LABEL) ?: options->service);
     g_string_append_c(series, '{');
     for (const char *const *label = options->labels; *label; label++)
@@ -106,13 +106,13 @@ char *ingest_url(const struct push_options *options)
         g_string_append(url, "/ingest");
     g_autoptr(GString) series = spell_series(options);
     g_string_append(url, "?format=pprof&spyName=errbar&name=");
-    g_string_append_uri_escaped(url, series->str, NULL, false);
+    g_string_append_uri_escaped(url, series->str, nullptr, false);
     return g_string_free(url, false);
 }
 
 bool is_on_this_machine(const struct push_options *options)
 {
-    g_autoptr(GUri) uri = g_uri_parse(options->url, G_URI_FLAGS_ENCODED, NULL);
+    g_autoptr(GUri) uri = g_uri_parse(options->url, G_URI_FLAGS_ENCODED, nullptr);
     const char *host = g_uri_get_host(uri);
     return g_str_equal(host, "localhost") || g_str_equal(host, "::1") ||
            (g_hostname_is_ip_address(host) && g_str_has_prefix(host, "127."));

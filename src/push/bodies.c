@@ -32,10 +32,10 @@ static struct piece begin_piece(const struct profile *source, unsigned number)
 
 static GBytes *end_piece(struct piece *piece)
 {
-    char *bytes = NULL;
+    char *bytes = nullptr;
     size_t size = 0;
     FILE *file = open_memstream(&bytes, &size);
-    pprof_write(piece->profile, file, NULL);
+    pprof_write(piece->profile, file, nullptr);
     fclose(file);
     profile_destroy(piece->profile);
     g_free(piece->locations);

@@ -26,16 +26,14 @@ struct client {
 
 #define SET(option, value) client->easy_setopt(client->handle, CURLOPT_##option, value)
 
-static size_t keep_answer(const char *bytes, size_t one G_GNUC_UNUSED, size_t size, void *context)
+static size_t keep_answer(const char *bytes, size_t, size_t size, void *context)
 {
     GString *answer = context;
     g_string_append_len(answer, bytes, (gssize)MIN(size, LONGEST_ANSWER - answer->len));
     return size;
 }
 
-static int is_overdue(void *context, curl_off_t to_receive G_GNUC_UNUSED,
-                      curl_off_t received G_GNUC_UNUSED, curl_off_t to_send G_GNUC_UNUSED,
-                      curl_off_t sent G_GNUC_UNUSED)
+static int is_overdue(void *context, curl_off_t, curl_off_t, curl_off_t, curl_off_t)
 {
     const struct client *client = context;
     return now_ns() > *client->deadline_ns;
@@ -82,36 +80,36 @@ static void configure(struct client *client)
         SET(PROXY, "");
     if (client->options->ca_file) {
         SET(CAINFO, client->options->ca_file);
-        SET(CAPATH, NULL);
+        SET(CAPATH, nullptr);
     }
 }
 
 struct client *client_create(const struct push_options *options,
                              const _Atomic uint64_t *deadline_ns, GError **error)
 {
-    g_autoptr(GString) token = g_string_new(NULL);
+    g_autoptr(GString) token = g_string_new(nullptr);
     if (!read_token(options, token, error))
-        return NULL;
+        return nullptr;
     if (options->ca_file && access(options->ca_file, R_OK) != 0) {
         fail_errno(error, errno, "cannot read %s", options->ca_file);
-        return NULL;
+        return nullptr;
     }
     void *library = dlopen("libcurl.so.4", RTLD_NOW);
     if (!library) {
         fail(error, "--push needs libcurl: %s", dlerror());
-        return NULL;
+        return nullptr;
     }
     struct client *client = g_new(struct client, 1);
 #define LOOK_UP(name) .name = dlsym(library, "curl_" #name),
     *client = (struct client){.options = options,
                               .deadline_ns = deadline_ns,
-                              .answer = g_string_new(NULL),
+                              .answer = g_string_new(nullptr),
                               CURL_FUNCTIONS(LOOK_UP)};
     client->handle = client->easy_init();
     if (!client->handle) {
         fail(error, "libcurl could not start");
         client_destroy(client);
-        return NULL;
+        return nullptr;
     }
     configure(client);
     return client;
@@ -156,34 +154,34 @@ static CURLcode perform(struct client *client, const char *url, GBytes *body, co
 {
     const struct push_options *options = client->options;
     /* libcurl leaves out a header that has no value. */
-    g_autofree char *tenant = g_strconcat("X-Scope-OrgID: ", options->tenant, NULL);
+    g_autofree char *tenant = g_strconcat("X-Scope-OrgID: ", options->tenant, nullptr);
     g_autofree char *authorization = g_strconcat("Authorization: ",
                                                  !*secret        ? ""
                                                  : options->user ? "Basic "
                                                                  : "Bearer ",
-                                                 secret, NULL);
+                                                 secret, nullptr);
     struct curl_slist headers[] = {{"Content-Type: application/octet-stream", &headers[1]},
                                    {"Expect:", &headers[2]},
                                    {tenant, &headers[3]},
-                                   {authorization, NULL}};
+                                   {authorization, nullptr}};
     SET(URL, url);
     SET(HTTPHEADER, headers);
     SET(POSTFIELDSIZE_LARGE, (curl_off_t)g_bytes_get_size(body));
-    SET(POSTFIELDS, g_bytes_get_data(body, NULL));
+    SET(POSTFIELDS, g_bytes_get_data(body, nullptr));
     g_string_truncate(client->answer, 0);
     const CURLcode code = client->easy_perform(client->handle);
-    SET(HTTPHEADER, NULL);
+    SET(HTTPHEADER, nullptr);
     return code;
 }
 
 struct reply client_post(struct client *client, const char *url, GBytes *body)
 {
-    g_autoptr(GError) error = NULL;
-    g_autoptr(GString) token = g_string_new(NULL);
+    g_autoptr(GError) error = nullptr;
+    g_autoptr(GString) token = g_string_new(nullptr);
     if (!read_token(client->options, token, &error))
         return (struct reply){OUTCOME_TRY_AGAIN, .problem = g_strdup(error->message)};
     const char *user = client->options->user;
-    g_autofree char *pair = g_strconcat(user ?: "", ":", token->str, NULL);
+    g_autofree char *pair = g_strconcat(user ?: "", ":", token->str, nullptr);
     g_autofree char *secret =
         user ? g_base64_encode((const guchar *)pair, strlen(pair)) : g_strdup(token->str);
 
@@ -199,7 +197,7 @@ struct reply client_post(struct client *client, const char *url, GBytes *body)
     client->easy_getinfo(client->handle, CURLINFO_RESPONSE_CODE, &status);
     client->easy_getinfo(client->handle, CURLINFO_RETRY_AFTER, &retry_after_s);
     struct reply reply = {judge(status, client->answer->str),
-                          (uint64_t)CLAMP(retry_after_s, 0, INT_MAX) * NS_PER_S, NULL};
+                          (uint64_t)CLAMP(retry_after_s, 0, INT_MAX) * NS_PER_S, nullptr};
     if (reply.outcome != OUTCOME_SENT)
         reply.problem = quote_answer(client->answer, status, token->str, secret);
     return reply;

@@ -10,7 +10,7 @@ enum outcome { OUTCOME_SENT, OUTCOME_TRY_AGAIN, OUTCOME_REFUSED };
 struct reply {
     enum outcome outcome;
     uint64_t retry_after_ns; /* what the server asked for, or 0 */
-    char *problem;           /* NULL once sent; holds no credentials; the caller frees it */
+    char *problem;           /* nullptr once sent; holds no credentials; the caller frees it */
 };
 
 struct client;

@@ -35,7 +35,7 @@ struct pusher *pusher_create(const struct push_options *options, struct notes *n
                              GError **error)
 {
     if (!push_check(options, error))
-        return NULL;
+        return nullptr;
     struct pusher *pusher = g_new0(struct pusher, 1);
     pusher->options = *options;
     pusher->url = ingest_url(options);
@@ -122,19 +122,19 @@ static void back_off(struct pusher *pusher, uint64_t delay_ns, uint64_t asked_ns
 static void *send_all(void *opaque)
 {
     struct pusher *pusher = opaque;
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&pusher->lock);
+    [[maybe_unused]] g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&pusher->lock);
     for (uint64_t delay_ns = 0;;) {
         while (!pusher->spool.length && !is_finishing(pusher))
             g_cond_wait(&pusher->changed, &pusher->lock);
         if (!pusher->spool.length || now_ns() >= pusher->deadline_ns)
-            return NULL;
+            return nullptr;
         const struct reply reply = send_next(pusher);
         if (reply.outcome != OUTCOME_TRY_AGAIN) {
             delay_ns = 0;
             continue;
         }
         if (is_finishing(pusher))
-            return NULL;
+            return nullptr;
         delay_ns = CLAMP(2 * delay_ns, pusher->options.first_delay_ns, LONGEST_DELAY_NS);
         back_off(pusher, delay_ns, reply.retry_after_ns);
     }
@@ -156,7 +156,7 @@ void pusher_add(struct pusher *pusher, const struct tree *tree)
     for (guint i = 0; i < parcel->bodies->len; i++)
         parcel->bytes += g_bytes_get_size(parcel->bodies->pdata[i]);
 
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&pusher->lock);
+    [[maybe_unused]] g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&pusher->lock);
     g_queue_push_tail(&pusher->spool, parcel);
     pusher->bytes += parcel->bytes;
     pusher->status.waiting++;
@@ -180,6 +180,6 @@ void pusher_finish(struct pusher *pusher, uint64_t patience_ns)
 
 struct push_status pusher_status(struct pusher *pusher)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&pusher->lock);
+    [[maybe_unused]] g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&pusher->lock);
     return pusher->status;
 }

@@ -27,7 +27,7 @@ static void *work(void *opaque)
             const size_t bytes = backlog->queued_bytes;
             g_queue_init(&backlog->events);
             g_mutex_unlock(&backlog->lock);
-            for (struct event *event = NULL; (event = g_queue_pop_head(&taken)); g_free(event))
+            for (struct event *event = nullptr; (event = g_queue_pop_head(&taken)); g_free(event))
                 backlog->handler(backlog->context, event, true);
             g_mutex_lock(&backlog->lock);
             backlog->queued_bytes -= bytes;
@@ -40,7 +40,7 @@ static void *work(void *opaque)
         }
     }
     g_mutex_unlock(&backlog->lock);
-    return NULL;
+    return nullptr;
 }
 
 struct backlog *backlog_create(event_handler *handler, void *context)

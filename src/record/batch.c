@@ -115,8 +115,8 @@ struct batch *conveyor_receive(struct conveyor *conveyor)
 {
     eventfd_t one = 0;
     if (eventfd_read(conveyor->fd, &one) != 0)
-        return NULL;
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&conveyor->lock);
+        return nullptr;
+    [[maybe_unused]] g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&conveyor->lock);
     struct batch *batch = g_queue_pop_head(&conveyor->sent);
     conveyor->sent_bytes -= batch->bytes;
     conveyor->full = conveyor->sent_bytes > MOST_SENT_BYTES;

@@ -12,7 +12,7 @@ struct walked_sample {
     uint64_t time_ns;
     struct block block;
     uint32_t depth; /* its frames, leaf first, are the next ones in the batch */
-    uint8_t end;    /* enum unwind_end */
+    enum unwind_end end;
     bool is_probe, is_probed;
 };
 
@@ -44,13 +44,13 @@ void conveyor_destroy(struct conveyor *conveyor);
 
 /* The batch being filled, which is the writer's alone. */
 struct batch *conveyor_filling(struct conveyor *conveyor);
-/* Passes that batch on to the reader, with the end of a window unless `window` is NULL. */
+/* Passes that batch on to the reader, with the end of a window unless `window` is nullptr. */
 void conveyor_send(struct conveyor *conveyor, const struct window *window);
 /* Set while the batches that wait hold more memory than they should. Any thread. */
 const atomic_bool *conveyor_full(const struct conveyor *conveyor);
 
 /* Readable while batches wait. */
 int conveyor_fd(const struct conveyor *conveyor);
-/* The oldest batch that was sent, or NULL. Give it back with conveyor_recycle. */
+/* The oldest batch that was sent, or nullptr. Give it back with conveyor_recycle. */
 struct batch *conveyor_receive(struct conveyor *conveyor);
 void conveyor_recycle(struct conveyor *conveyor, struct batch *batch);

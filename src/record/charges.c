@@ -25,7 +25,7 @@ static int64_t timeval_ns(struct timeval time)
 /* Finer than /proc's clock ticks. It leaves the child for its launcher to wait for. */
 static bool charge_of_ended_child(pid_t pid, struct cpu_time *tree)
 {
-    siginfo_t child = {0};
+    siginfo_t child = {};
     struct rusage usage;
     if (syscall(SYS_waitid, P_PID, pid, &child, WEXITED | WNOHANG | WNOWAIT, &usage) != 0 ||
         !child.si_pid)

@@ -18,5 +18,5 @@ bool charge_of_process(pid_t pid, struct process_charge *charge);
 /* Whether the process that now has this id started after `time_ns`, on now_ns()'s clock. */
 bool process_started_after(pid_t pid, uint64_t time_ns);
 
-/* Of a cgroup, or with NULL of the machine. Fails where the cgroup keeps no such count. */
+/* Of a cgroup, or with nullptr of the machine. Fails where the cgroup keeps no such count. */
 bool charge_of_cgroup(const char *folder, struct cpu_time *time);

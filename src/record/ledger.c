@@ -132,10 +132,10 @@ struct ledger *ledger_create(const struct scope *scope, const GArray *processes,
     struct ledger *ledger = g_new0(struct ledger, 1);
     ledger->scope = scope;
     ledger->period = period;
-    ledger->accounts = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    ledger->accounts = g_hash_table_new_full(nullptr, nullptr, nullptr, g_free);
     ledger->by_name = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     ledger->history = g_array_new(false, false, sizeof(struct shortfall_point));
-    read_cgroup(ledger, &(struct cpu_time){0});
+    read_cgroup(ledger, &(struct cpu_time){});
     for (guint i = 0; i < processes->len; i++) {
         const pid_t pid = g_array_index(processes, pid_t, i);
         struct proc_stat stat;
@@ -235,8 +235,8 @@ void ledger_poll(struct ledger *ledger, uint64_t time_ns)
     int64_t open_ns = 0;
     GHashTableIter accounts;
     g_hash_table_iter_init(&accounts, ledger->accounts);
-    for (struct account *account = NULL;
-         g_hash_table_iter_next(&accounts, NULL, (void **)&account);) {
+    for (struct account *account = nullptr;
+         g_hash_table_iter_next(&accounts, nullptr, (void **)&account);) {
         /* One that was gone at the last poll has no events left in the rings. */
         if (account->gone) {
             add_to_sums(ledger, account);
@@ -302,7 +302,7 @@ static bool lost_a_named_process(const struct ledger *ledger)
 static struct cpu_time charge_processes(struct ledger *ledger, int64_t timed_ns)
 {
     /* The cgroup's account is exact, unless a child has left it. */
-    struct cpu_time inside = {0};
+    struct cpu_time inside = {};
     const int64_t waited_for = ledger->tree.user_ns + ledger->tree.system_ns;
     const bool is_whole = read_cgroup(ledger, &inside) &&
                           inside.user_ns + inside.system_ns >= waited_for - waited_for / 32;
@@ -346,8 +346,8 @@ static GArray *list_shortfalls(const struct ledger *ledger, struct cpu_time char
     double listed = 0;
     GHashTableIter names;
     g_hash_table_iter_init(&names, ledger->by_name);
-    const char *name = NULL;
-    for (struct name_total *total = NULL;
+    const char *name = nullptr;
+    for (struct name_total *total = nullptr;
          g_hash_table_iter_next(&names, (void **)&name, (void **)&total);) {
         if (!ledger->period || missing <= 0 || total->own_ns <= total->sampled_ns)
             continue;
@@ -375,7 +375,7 @@ struct settlement ledger_settle(struct ledger *ledger, uint64_t timed_ns)
 
     g_hash_table_remove_all(ledger->by_name);
     ledger->history = g_array_new(false, false, sizeof(struct shortfall_point));
-    ledger->tree = (struct cpu_time){0};
+    ledger->tree = (struct cpu_time){};
     ledger->samples = ledger->history_step_ns = 0;
     ledger->tasks_from_before = ledger->tasks = g_hash_table_size(ledger->accounts);
     ledger->closed_own_ns = 0;

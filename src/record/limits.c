@@ -16,9 +16,9 @@ static int64_t count_allowed_cpus(const struct scope *scope)
 {
     g_autofree char *text = scope->pid_count ? proc_read("/proc/%d/status", scope->pids[0])
                             : scope->cgroup  ? proc_read("%s/cpuset.cpus.effective", scope->cgroup)
-                                             : NULL;
+                                             : nullptr;
     const char *list = proc_field(text, scope->pid_count ? "Cpus_allowed_list:\t" : "");
-    g_autoptr(GArray) cpus = list ? proc_parse_cpus(list) : NULL;
+    g_autoptr(GArray) cpus = list ? proc_parse_cpus(list) : nullptr;
     const int64_t online = sysconf(_SC_NPROCESSORS_ONLN);
     return cpus ? MIN(cpus->len, online) : online;
 }
@@ -27,7 +27,7 @@ static int64_t count_allowed_cpus(const struct scope *scope)
 static int64_t quota_of(const char *folder)
 {
     g_autofree char *quota = proc_read("%s/cpu.max", folder);
-    g_autofree char *period = quota ? g_strdup(strchr(quota, ' ')) : NULL;
+    g_autofree char *period = quota ? g_strdup(strchr(quota, ' ')) : nullptr;
     if (!quota) {
         quota = proc_read("%s/cpu.cfs_quota_us", folder);
         period = proc_read("%s/cpu.cfs_period_us", folder);
@@ -38,8 +38,8 @@ static int64_t quota_of(const char *folder)
 
 static void find_quota(struct limits *limits, const char *cgroup)
 {
-    g_autofree char *folder = g_canonicalize_filename(cgroup, NULL);
-    for (char *slash = NULL; (slash = strrchr(folder, '/')); *slash = '\0') {
+    g_autofree char *folder = g_canonicalize_filename(cgroup, nullptr);
+    for (char *slash = nullptr; (slash = strrchr(folder, '/')); *slash = '\0') {
         const int64_t quota = quota_of(folder);
         if (quota && (!limits->quota_millicpus || quota < limits->quota_millicpus)) {
             limits->quota_millicpus = quota;
@@ -51,7 +51,7 @@ static void find_quota(struct limits *limits, const char *cgroup)
 
 static int64_t read_throttled_ns(const char *folder)
 {
-    g_autofree char *text = folder ? proc_read("%s/cpu.stat", folder) : NULL;
+    g_autofree char *text = folder ? proc_read("%s/cpu.stat", folder) : nullptr;
     const int64_t us = proc_field_number(text, "throttled_usec ", UNKNOWN);
     return us >= 0 ? us * (int64_t)NS_PER_US : proc_field_number(text, "throttled_time ", UNKNOWN);
 }
@@ -59,7 +59,8 @@ static int64_t read_throttled_ns(const char *folder)
 static int64_t read_stall_ns(const char *path)
 {
     g_autofree char *text = proc_read("%s", path);
-    const int64_t us = proc_field_number(text ? strstr(text, "total=") : NULL, "total=", UNKNOWN);
+    const int64_t us =
+        proc_field_number(text ? strstr(text, "total=") : nullptr, "total=", UNKNOWN);
     return us >= 0 ? us * (int64_t)NS_PER_US : UNKNOWN;
 }
 
@@ -83,7 +84,7 @@ void limits_report(struct limits *limits, struct profile_run *run)
         *stalls[i] = advance(&limits->stall_ns[i], read_stall_ns(limits->stall_paths[i]));
 }
 
-/* The cgroup folder for a controller, or NULL for the whole machine. */
+/* The cgroup folder for a controller, or nullptr for the whole machine. */
 static char *folder_of(const struct scope *scope, const char *controller)
 {
     return scope->pid_count ? proc_cgroup_folder(scope->pids[0], controller)
@@ -93,15 +94,16 @@ static char *folder_of(const struct scope *scope, const char *controller)
 /* With version 1 the quota is in a hierarchy of its own, where only a member leads to it. */
 static char *cpu_folder_of(const struct scope *scope)
 {
-    g_autofree char *mount = scope->cgroup && !scope->pid_count ? proc_cgroup_mount("cpu") : NULL;
+    g_autofree char *mount =
+        scope->cgroup && !scope->pid_count ? proc_cgroup_mount("cpu") : nullptr;
     if (!mount || g_str_has_prefix(scope->cgroup, mount))
         return folder_of(scope, "cpu");
     g_autoptr(GArray) members = proc_cgroup_processes(scope->cgroup);
-    g_autofree char *shared = NULL;
+    g_autofree char *shared = nullptr;
     for (guint i = 0; i < members->len; i++) {
         g_autofree char *folder = proc_cgroup_folder(g_array_index(members, pid_t, i), "cpu");
         if (folder && shared && !g_str_equal(folder, shared))
-            return NULL;
+            return nullptr;
         shared = shared ?: g_steal_pointer(&folder);
     }
     return g_steal_pointer(&shared);
@@ -117,14 +119,14 @@ struct limits *limits_create(const struct scope *scope)
 
     g_autofree char *unified = folder_of(scope, "pressure");
     for (size_t i = 0; i < STALL_KINDS; i++) {
-        char *path = unified ? g_strdup_printf("%s/%s.pressure", unified, stall_kinds[i]) : NULL;
+        char *path = unified ? g_strdup_printf("%s/%s.pressure", unified, stall_kinds[i]) : nullptr;
         if (!path || access(path, R_OK) != 0) {
             g_free(path);
-            path = g_strconcat("/proc/pressure/", stall_kinds[i], NULL);
+            path = g_strconcat("/proc/pressure/", stall_kinds[i], nullptr);
         }
         limits->stall_paths[i] = path;
     }
-    limits_report(limits, &(struct profile_run){0});
+    limits_report(limits, &(struct profile_run){});
     return limits;
 }
 

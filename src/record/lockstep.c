@@ -67,7 +67,7 @@ struct lockstep {
 
 static GHashTable *create_table(void)
 {
-    return g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    return g_hash_table_new_full(nullptr, nullptr, nullptr, g_free);
 }
 
 /* The row for a stack, zeroed at first. */
@@ -238,8 +238,8 @@ static double measure_ways(struct lockstep *lockstep, const struct series *serie
     double sum = 0;
     GHashTableIter rows;
     g_hash_table_iter_init(&rows, ways);
-    void *stack = NULL;
-    for (struct way *way = NULL; g_hash_table_iter_next(&rows, &stack, (void **)&way);) {
+    void *stack = nullptr;
+    for (struct way *way = nullptr; g_hash_table_iter_next(&rows, &stack, (void **)&way);) {
         double variance = 0;
         for (int wave = 0; wave < WAVES; wave++)
             variance += way->waves[wave] * way->waves[wave] / WAVES;
@@ -289,7 +289,7 @@ static double variance_from(const struct dissent *dissent)
 
 static void judge_branch(struct lockstep *lockstep, uint32_t stack, struct node *branch)
 {
-    struct series series = {0};
+    struct series series = {};
     g_autoptr(GHashTable) ways = follow_branch(lockstep, stack, &series);
     if (series.count < FEWEST_SAMPLES)
         return;
@@ -350,7 +350,7 @@ static unsigned factor_of(struct variances variances)
     return (unsigned)lround(fmax(factor, 1));
 }
 
-/* Of the samples that go from `branch` by `way`. Either may be NULL. */
+/* Of the samples that go from `branch` by `way`. Either may be nullptr. */
 static struct lockstep_factors factors_at(const struct node *branch, const struct node *way)
 {
     struct lockstep_factors factors = {1, 1};
@@ -365,7 +365,7 @@ static struct lockstep_factors factors_at(const struct node *branch, const struc
     return factors;
 }
 
-static gboolean has_factor(G_GNUC_UNUSED void *stack, void *node, G_GNUC_UNUSED void *context)
+static gboolean has_factor(void *, void *node, void *)
 {
     const struct lockstep_factors factors = factors_at(node, node);
     return factors.split > 1 || factors.any > 1;
@@ -374,8 +374,8 @@ static gboolean has_factor(G_GNUC_UNUSED void *stack, void *node, G_GNUC_UNUSED 
 struct lockstep_factors *lockstep_factors(struct lockstep *lockstep)
 {
     end_stretch(lockstep);
-    if (!g_hash_table_find(lockstep->nodes, has_factor, NULL))
-        return NULL;
+    if (!g_hash_table_find(lockstep->nodes, has_factor, nullptr))
+        return nullptr;
     const struct profile *profile = lockstep->profile;
     struct lockstep_factors *factors = g_new0(struct lockstep_factors, profile->stacks.count);
     for (uint32_t stack = 0; stack < profile->stacks.count; stack++) {

@@ -22,7 +22,7 @@ struct lockstep_factors {
     unsigned any;   /* of anything */
 };
 
-/* An array by stack id, which the caller frees. NULL if all would be 1. */
+/* An array by stack id, which the caller frees. nullptr if all would be 1. */
 struct lockstep_factors *lockstep_factors(struct lockstep *lockstep);
 /* Sets what a tally of samples at one period says of its doubt. */
 void lockstep_widen(struct tally *tally, uint64_t period, struct lockstep_factors factors);

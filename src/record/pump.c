@@ -146,14 +146,14 @@ static void *run(void *opaque)
     while (!pump->scheduled && !(stop = wait_for_work(pump, UINT64_MAX)))
         drain(pump);
     if (!pump->scheduled)
-        return NULL;
+        return nullptr;
     if (!stop)
         keep_schedule(pump);
     if (pump->allocations)
         alloc_channel_close(pump->allocations);
     sampler_stop(pump->sampler);
     send_tick(pump, drain(pump), (struct tick){.ends_window = true, .ends_recording = true});
-    return NULL;
+    return nullptr;
 }
 
 struct pump *pump_create(struct sampler *sampler, struct alloc_channel *allocations,
@@ -172,7 +172,7 @@ struct pump *pump_create(struct sampler *sampler, struct alloc_channel *allocati
     if (pump->epoll_fd < 0 || pump->schedule_fd < 0 || pump->stop_fd < 0) {
         fail_errno(error, errno, "cannot wait for samples");
         pump_destroy(pump);
-        return NULL;
+        return nullptr;
     }
     sampler_watch(sampler, pump->epoll_fd);
     if (allocations)

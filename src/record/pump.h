@@ -10,8 +10,8 @@
 struct pump_schedule {
     uint64_t start_ns, duration_ns, window_ns; /* a duration or window of 0 is none */
     uint64_t tick_ns;                          /* between the first ticks */
-    const _Atomic uint64_t *round_ns; /* the time from one EVENT_ROUND to the next, or NULL */
-    /* While this is set the rings are left to overflow, which the kernel counts. May be NULL. */
+    const _Atomic uint64_t *round_ns; /* the time from one EVENT_ROUND to the next, or nullptr */
+    /* While this is set the rings are left to overflow, which the kernel counts. May be nullptr. */
     const atomic_bool *held_up;
 };
 
@@ -19,7 +19,7 @@ struct pump_schedule {
 int process_open(pid_t pid, GError **error);
 
 struct pump;
-/* Drains at once, but sends no tick until it has a schedule. `allocations` may be NULL. */
+/* Drains at once, but sends no tick until it has a schedule. `allocations` may be nullptr. */
 struct pump *pump_create(struct sampler *sampler, struct alloc_channel *allocations,
                          event_reader *reader, void *context, GError **error);
 /* The recording ends when all such processes have. Call it before pump_schedule. */

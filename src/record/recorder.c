@@ -52,7 +52,7 @@ void recorder_destroy(struct recorder *recorder)
 
 bool recorder_check(const struct recorder *recorder, const struct scope *scope, GError **error)
 {
-    g_autoptr(Sampler) sampler = sampler_create(&recorder->options.sampler, NULL, error);
+    g_autoptr(Sampler) sampler = sampler_create(&recorder->options.sampler, nullptr, error);
     if (!sampler)
         return false;
     if (scope->cgroup || !scope->pid_count)
@@ -71,13 +71,13 @@ static GArray *follow(struct recorder *recorder, GError **error)
     const struct scope *scope = &recorder->scope;
     for (size_t i = 0; i < scope->pid_count; i++)
         if (!pump_watch_process(recorder->pump, scope->pids[i], error))
-            return NULL;
+            return nullptr;
     if (scope->kind == SCOPE_PROCESSES && !scope->cgroup)
         return sampler_follow_processes(recorder->sampler, scope->pids, scope->pid_count, error);
     if (scope->kind == SCOPE_LAUNCH && !scope->cgroup
             ? !sampler_follow_launch(recorder->sampler, scope->pids[0], error)
             : !sampler_follow_cgroup(recorder->sampler, scope->cgroup, error))
-        return NULL;
+        return nullptr;
     if (scope->kind == SCOPE_PROCESSES)
         return proc_cgroup_processes(scope->cgroup);
     return g_array_append_vals(g_array_new(false, false, sizeof(pid_t)), scope->pids,
@@ -109,7 +109,7 @@ bool recorder_start(struct recorder *recorder, const struct scope *scope, int st
     recorder->backlog = backlog_create(tracker_handle, recorder->tracker);
     recorder->pump = pump_create(recorder->sampler, scope->allocations, backlog_submit,
                                  recorder->backlog, error);
-    g_autoptr(GArray) processes = recorder->pump ? follow(recorder, error) : NULL;
+    g_autoptr(GArray) processes = recorder->pump ? follow(recorder, error) : nullptr;
     if (!processes) {
         end_recording(recorder);
         return false;
@@ -125,7 +125,7 @@ bool recorder_start(struct recorder *recorder, const struct scope *scope, int st
         .window_ns = recorder->options.window_ns,
         .tick_ns = tick_interval(&recorder->grant),
         .round_ns = tracker_round_ns(recorder->tracker),
-        .held_up = recorder->options.window_ns ? conveyor_full(recorder->conveyor) : NULL};
+        .held_up = recorder->options.window_ns ? conveyor_full(recorder->conveyor) : nullptr};
     pump_schedule(recorder->pump, &schedule, stop_fd);
     return true;
 }
@@ -138,7 +138,7 @@ void recorder_stop(struct recorder *recorder)
 
 void recorder_fill(struct recorder *recorder, struct profile *profile)
 {
-    recorder->progress = (struct recorder_progress){0};
+    recorder->progress = (struct recorder_progress){};
     collector_begin(recorder->collector, profile, &recorder->grant, recorder->window_start_ns);
 }
 
@@ -150,7 +150,7 @@ int recorder_fd(const struct recorder *recorder)
 enum recorder_state recorder_collect(struct recorder *recorder)
 {
     enum recorder_state state = RECORDER_RUNNING;
-    for (struct batch *batch = NULL;
+    for (struct batch *batch = nullptr;
          state == RECORDER_RUNNING && (batch = conveyor_receive(recorder->conveyor));
          conveyor_recycle(recorder->conveyor, batch)) {
         recorder->progress.observed += collector_add(recorder->collector, batch);

@@ -84,7 +84,7 @@ static void begin_timelines(struct tracker *tracker, const GArray *processes)
 
 const _Atomic uint64_t *tracker_round_ns(const struct tracker *tracker)
 {
-    return mode_waits(tracker->mode) ? &tracker->round_ns : NULL;
+    return mode_waits(tracker->mode) ? &tracker->round_ns : nullptr;
 }
 
 uint64_t tracker_begin(struct tracker *tracker, const struct scope *scope, const GArray *processes,
@@ -142,7 +142,7 @@ static void add_sample(struct tracker *tracker, const struct event *event, const
                                         .time_ns = event->time_ns,
                                         .block = sample->block,
                                         .depth = sample->kernel_depth + (uint32_t)walk->count,
-                                        .end = (uint8_t)walk->end,
+                                        .end = walk->end,
                                         .is_probe = is_probe(event),
                                         .is_probed = sample->is_probed});
     if (is_probe(event))
@@ -190,7 +190,8 @@ static bool has_lost_its_events(struct tracker *tracker, const struct event *exi
 
 static void follow_again(struct tracker *tracker, const struct task_names *task)
 {
-    g_autoptr(GArray) processes = sampler_follow_processes(tracker->sampler, &task->pid, 1, NULL);
+    g_autoptr(GArray) processes =
+        sampler_follow_processes(tracker->sampler, &task->pid, 1, nullptr);
     for (guint i = 0; processes && i < processes->len; i++) {
         target_discover(tracker->target, g_array_index(processes, pid_t, i));
         if (tracker->timelines)
@@ -251,7 +252,7 @@ static void handle_tick(struct tracker *tracker, const struct event *event)
     if (event->tick.ends_window)
         end_window(tracker, event);
     else
-        conveyor_send(tracker->conveyor, NULL);
+        conveyor_send(tracker->conveyor, nullptr);
 }
 
 bool tracker_handle(void *context, const struct event *event, bool may_block)

@@ -15,5 +15,5 @@ void tracker_destroy(struct tracker *tracker);
 uint64_t tracker_begin(struct tracker *tracker, const struct scope *scope, const GArray *processes,
                        struct sampler *sampler);
 event_handler tracker_handle;
-/* How often it wants an EVENT_ROUND, which any thread may read; NULL for never. */
+/* How often it wants an EVENT_ROUND, which any thread may read; nullptr for never. */
 const _Atomic uint64_t *tracker_round_ns(const struct tracker *tracker);

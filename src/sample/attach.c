@@ -34,7 +34,7 @@ static void find_descendants(struct search *search)
         if (pid == getpid() || g_hash_table_contains(search->in_family, GINT_TO_POINTER(pid)) ||
             !proc_stat(pid, &stat))
             continue;
-        g_hash_table_insert(search->in_family, GINT_TO_POINTER(pid), NULL);
+        g_hash_table_insert(search->in_family, GINT_TO_POINTER(pid), nullptr);
         g_array_append_vals(unplaced, (pid_t[2]){pid, stat.parent}, 1);
     }
     /* Ids wrap around, so a child can be listed before its parent. */
@@ -74,7 +74,7 @@ static bool follow_new_threads(struct search *search, guint index, GError **erro
             return explain_descriptors(error, descriptors_needed(search));
         if (index < search->named)
             return explain_process_refusal(error, code, pid);
-        g_autoptr(GError) refusal = NULL;
+        g_autoptr(GError) refusal = nullptr;
         explain_process_refusal(&refusal, code, pid);
         notes_add(search->sampler->notes, NOTE_WARNING, "a child's time will be [unsampled]: %s",
                   refusal->message);
@@ -106,8 +106,8 @@ GArray *sampler_follow_processes(struct sampler *sampler, const pid_t *pids, siz
                                  GError **error)
 {
     g_autoptr(GArray) processes = g_array_new(false, false, sizeof(pid_t));
-    g_autoptr(GHashTable) in_family = g_hash_table_new(NULL, NULL);
-    g_autoptr(GHashTable) threads = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) in_family = g_hash_table_new(nullptr, nullptr);
+    g_autoptr(GHashTable) threads = g_hash_table_new(nullptr, nullptr);
     struct search search = {sampler, processes, 0, in_family, threads};
     for (size_t i = 0; i < count; i++)
         add_process(&search, pids[i]);
@@ -120,7 +120,7 @@ GArray *sampler_follow_processes(struct sampler *sampler, const pid_t *pids, siz
             g_usleep(2000);
         const guint before = g_hash_table_size(threads);
         if (!search_once(&search, error))
-            return NULL;
+            return nullptr;
         quiet += g_hash_table_size(threads) == before;
     }
     return g_steal_pointer(&processes);

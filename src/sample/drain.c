@@ -95,7 +95,7 @@ struct sampler_totals sampler_totals(struct sampler *sampler)
     uint64_t lost = 0;
     g_mutex_lock(&sampler->lock);
     for (guint i = 0; i < sampler->event_fds->len; i++) {
-        uint64_t values[2] = {0};
+        uint64_t values[2] = {};
         if (read(g_array_index(sampler->event_fds, int, i), values, sizeof values) > 0) {
             totals.counted += values[0];
             lost += values[1];

@@ -41,7 +41,7 @@ static void split_chain(const uint64_t *chain, uint32_t length, struct sample *s
 
 static bool read_sample(struct cursor *body, struct sample *sample)
 {
-    *sample = (struct sample){0};
+    *sample = (struct sample){};
     const uint64_t length = cursor_u64(body);
     const uint64_t *chain = cursor_take(body, 8 * MIN(length, RECORD_MAX_SIZE));
     if (!chain)
@@ -170,7 +170,7 @@ bool event_decode(const void *record, size_t size, struct event *event)
 static const void *append(uint8_t **end, const void *bytes, size_t size)
 {
     if (!bytes)
-        return NULL;
+        return nullptr;
     *end += size;
     return memcpy(*end - size, bytes, size);
 }

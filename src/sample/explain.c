@@ -15,8 +15,8 @@ static int paranoid_level(void)
 static bool call_is_filtered(void)
 {
     g_autofree char *status = proc_read("/proc/self/status");
-    return proc_field_number(status, "Seccomp:", 0) != 0 && perf_open(NULL, 0, -1, ULONG_MAX) < 0 &&
-           errno != EINVAL;
+    return proc_field_number(status, "Seccomp:", 0) != 0 &&
+           perf_open(nullptr, 0, -1, ULONG_MAX) < 0 && errno != EINVAL;
 }
 
 bool explain_refusal(GError **error, int code, const struct counter *counter)
@@ -56,7 +56,7 @@ bool explain_refusal(GError **error, int code, const struct counter *counter)
 
 bool explain_locked_memory(GError **error, unsigned cpus, size_t ring_size)
 {
-    struct rlimit limit = {0};
+    struct rlimit limit = {};
     getrlimit(RLIMIT_MEMLOCK, &limit);
     return fail(error,
                 "no locked memory is left for %u sample rings of %zu KiB: other profilers of yours "
@@ -69,7 +69,7 @@ bool explain_locked_memory(GError **error, unsigned cpus, size_t ring_size)
 bool explain_descriptors(GError **error, size_t needed)
 {
     enum { FOR_OTHER_FILES = SPARE_DESCRIPTORS + 32 };
-    struct rlimit limit = {0};
+    struct rlimit limit = {};
     getrlimit(RLIMIT_NOFILE, &limit);
     return fail(error,
                 "out of file descriptors: one is needed for each thread on each CPU, about %zu in "

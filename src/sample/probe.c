@@ -33,7 +33,7 @@ static void open_probe(struct channel *channel, struct perf_event_attr attr, pid
 void probe_prepare(struct sampler *sampler, struct perf_event_attr attr, pid_t pid,
                    unsigned long flags)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sampler->lock);
+    [[maybe_unused]] g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sampler->lock);
     for (unsigned i = 0; wants_probes(sampler) && i < sampler->grant.cpus; i++)
         open_probe(&sampler->channels[i], attr, pid, flags);
 }
@@ -87,7 +87,7 @@ static void turn(struct sampler *sampler, bool on)
 void probe_steer(struct sampler *sampler)
 {
     struct probing *probing = &sampler->probing;
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sampler->lock);
+    [[maybe_unused]] g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sampler->lock);
     if (probing->samples_elsewhere >= SAMPLES_BEFORE_MOVING * sampler->grant.cpus ||
         (!probing->channel && probing->samples_elsewhere >= SAMPLES_BEFORE_MOVING)) {
         probing->spent += probing->on ? PROBES_PER_MOVE : 0;

@@ -10,7 +10,7 @@ struct sampler;
 struct channel;
 
 struct probing {
-    struct channel *channel; /* whose samples are probed, or NULL */
+    struct channel *channel; /* whose samples are probed, or nullptr */
     pid_t tid;               /* and the only thread there that is, or 0 */
     bool on;
     uint64_t samples, spent; /* on the channels that were probed; spent counts probes */

@@ -7,7 +7,7 @@ bool ring_map(struct ring *ring, int fd, size_t size)
 {
     const size_t page = (size_t)getpagesize();
     /* Writable, or the kernel would overwrite what we have not read. */
-    uint8_t *memory = mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    uint8_t *memory = mmap(nullptr, page + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (memory == MAP_FAILED)
         return false;
     *ring = (struct ring){
@@ -19,7 +19,7 @@ void ring_unmap(struct ring *ring)
 {
     if (ring->control)
         munmap(ring->control, (size_t)getpagesize() + ring->size);
-    ring->control = NULL;
+    ring->control = nullptr;
 }
 
 /* Records are whole words, so a word never wraps. */

@@ -166,7 +166,7 @@ static int open_channels(struct sampler *sampler, const GArray *cpus, size_t rin
         struct channel *channel = &sampler->channels[sampler->channel_count++];
         *channel = (struct channel){.cpu = g_array_index(cpus, int, i),
                                     .probe_fd = -1,
-                                    .source_of_thread = g_hash_table_new(NULL, NULL)};
+                                    .source_of_thread = g_hash_table_new(nullptr, nullptr)};
         channel->fd = perf_open(&attr, 0, channel->cpu, 0);
         if (channel->fd < 0 || !ring_map(&channel->ring, channel->fd, ring_size)) {
             const int code = errno;
@@ -217,16 +217,16 @@ struct sampler *sampler_create(const struct sampler_options *options, struct not
         sampler->attr.config = PERF_COUNT_SW_DUMMY;
     sampler->attr.context_switch = options->switches;
 
-    g_autoptr(GArray) cpus = negotiate(sampler, error) ? proc_online_cpus(error) : NULL;
+    g_autoptr(GArray) cpus = negotiate(sampler, error) ? proc_online_cpus(error) : nullptr;
     if (!cpus)
-        return NULL;
+        return nullptr;
     sampler->grant.cpus = cpus->len;
     sampler->grant.samples_switches = options->switches && sampler->grant.kernel;
     if (sampler->grant.samples_switches)
         sampler->switch_sampling = switch_sampling_create();
     sampler->channels = g_new0(struct channel, 2 * cpus->len);
     const size_t size = options->ring_size ? options->ring_size : wanted_ring_size(sampler);
-    return map_rings(sampler, cpus, size, error) ? g_steal_pointer(&sampler) : NULL;
+    return map_rings(sampler, cpus, size, error) ? g_steal_pointer(&sampler) : nullptr;
 }
 
 void sampler_destroy(struct sampler *sampler)
@@ -249,7 +249,7 @@ const struct sampler_grant *sampler_grant(const struct sampler *sampler)
 int sampler_open_everywhere(struct sampler *sampler, struct perf_event_attr attr, pid_t pid,
                             unsigned long flags)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sampler->lock);
+    [[maybe_unused]] g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sampler->lock);
     const guint before = sampler->event_fds->len;
     for (unsigned i = 0; i < sampler->grant.cpus && !sampler->stopped; i++) {
         const int fd = perf_open(&attr, pid, sampler->channels[i].cpu, flags);
@@ -313,7 +313,7 @@ bool sampler_follow_launch(struct sampler *sampler, pid_t pid, GError **error)
  * may never do. It looks again when the event is enabled. */
 static void restart_events(struct sampler *sampler)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sampler->lock);
+    [[maybe_unused]] g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sampler->lock);
     for (guint i = 0; i < sampler->event_fds->len; i++) {
         ioctl(g_array_index(sampler->event_fds, int, i), PERF_EVENT_IOC_DISABLE, 0);
         ioctl(g_array_index(sampler->event_fds, int, i), PERF_EVENT_IOC_ENABLE, 0);
@@ -344,7 +344,7 @@ bool sampler_may_sample_cpus(GError **error)
 {
     struct perf_event_attr attr = dummy_attr();
     scoped_fd int fd = perf_open(&attr, -1, sched_getcpu(), 0);
-    return fd >= 0 || explain_cpu_wide_refusal(error, errno, NULL);
+    return fd >= 0 || explain_cpu_wide_refusal(error, errno, nullptr);
 }
 
 void sampler_stop(struct sampler *sampler)

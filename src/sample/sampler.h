@@ -23,7 +23,7 @@ struct sampler {
     struct sampler_grant grant;
     struct perf_event_attr attr;
     struct notes *notes;
-    struct switch_sampling *switch_sampling; /* or NULL */
+    struct switch_sampling *switch_sampling; /* or nullptr */
 
     /* One for each CPU, and then perhaps as many that carry the totals of threads that end. */
     struct channel *channels;

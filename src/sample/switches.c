@@ -38,7 +38,7 @@ struct switch_sampling *switch_sampling_create(void)
     g_mutex_init(&sampling->lock);
     sampling->some_fds = create_fds();
     sampling->every_fds = create_fds();
-    sampling->cause_of_source = g_hash_table_new(NULL, NULL);
+    sampling->cause_of_source = g_hash_table_new(nullptr, nullptr);
     sampling->pause_ns = FIRST_PAUSE_NS;
     return sampling;
 }
@@ -58,7 +58,7 @@ int switch_sampling_open(struct switch_sampling *sampling, struct perf_event_att
     attr.config = PERF_COUNT_SW_CONTEXT_SWITCHES;
     attr.sample_stack_user = MIN(attr.sample_stack_user, STACK_COPY);
     drop_side_records(&attr);
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sampling->lock);
+    [[maybe_unused]] g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sampling->lock);
     for (int every = 0; every < 2; every++) {
         attr.sample_period = every ? 1 : sampling->period;
         attr.disabled |= every && sampling->paused;
@@ -84,7 +84,7 @@ static void tell_all(const GArray *fds, unsigned long request)
 
 void switch_sampling_stop(struct switch_sampling *sampling)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sampling->lock);
+    [[maybe_unused]] g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sampling->lock);
     sampling->stopped = true;
     tell_all(sampling->some_fds, PERF_EVENT_IOC_DISABLE);
     tell_all(sampling->every_fds, PERF_EVENT_IOC_DISABLE);
@@ -92,7 +92,7 @@ void switch_sampling_stop(struct switch_sampling *sampling)
 
 static void set_paused(struct switch_sampling *sampling, bool paused)
 {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sampling->lock);
+    [[maybe_unused]] g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sampling->lock);
     sampling->paused = paused;
     if (!sampling->stopped)
         tell_all(sampling->every_fds, paused ? PERF_EVENT_IOC_DISABLE : PERF_EVENT_IOC_ENABLE);
@@ -118,7 +118,7 @@ void switch_sampling_see(struct switch_sampling *sampling, struct event *event)
         count_switch(sampling, event->time_ns);
     if (event->type != EVENT_SAMPLE)
         return;
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sampling->lock);
+    [[maybe_unused]] g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sampling->lock);
     event->sample.cause = GPOINTER_TO_UINT(
         g_hash_table_lookup(sampling->cause_of_source, GSIZE_TO_POINTER(event->source)));
 }

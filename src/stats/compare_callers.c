@@ -18,7 +18,7 @@ static const struct tree_function *function_at(const struct climber *climber)
     return &climber->tree->functions.rows[climber->tree->nodes.rows[climber->node].function];
 }
 
-/* Moves to the nearest caller with another name. Returns it, or NULL above the outermost. */
+/* Moves to the nearest caller with another name. Returns it, or nullptr above the outermost. */
 static const char *climb(struct climber *climber)
 {
     const char *name = function_at(climber)->name;
@@ -26,14 +26,14 @@ static const char *climb(struct climber *climber)
         climber->node = climber->tree->nodes.rows[climber->node].parent;
     while (climber->node != NO_ID && g_str_equal(function_at(climber)->name, name));
     if (climber->node == NO_ID || function_at(climber)->role != ROLE_FUNCTION)
-        return NULL;
+        return nullptr;
     return function_at(climber)->name;
 }
 
 /* Returns the caller that most of the change came through, if any, and keeps only its climbers. */
 static const char *main_caller(GArray *climbers)
 {
-    g_autoptr(GHashTable) parts = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+    g_autoptr(GHashTable) parts = g_hash_table_new_full(g_str_hash, g_str_equal, nullptr, g_free);
     g_autofree const char **names = g_new(const char *, climbers->len);
     struct climber *all = (struct climber *)climbers->data;
     for (uint32_t i = 0; i < climbers->len; i++) {
@@ -45,10 +45,10 @@ static const char *main_caller(GArray *climbers)
         *(double *)g_hash_table_lookup(parts, names[i]) += all[i].part;
     }
 
-    const char *best = NULL;
+    const char *best = nullptr;
     double most = MOST_OF_IT;
     for (uint32_t i = 0; i < climbers->len; i++) {
-        const double *part = names[i] ? g_hash_table_lookup(parts, names[i]) : NULL;
+        const double *part = names[i] ? g_hash_table_lookup(parts, names[i]) : nullptr;
         if (part && *part > most) {
             most = *part;
             best = names[i];

@@ -28,7 +28,7 @@ static double read_run(const struct profile_run *run, enum reading reading)
 
 static struct clock_change compare_reading(const struct table *table, enum reading reading)
 {
-    struct clock_change result = {0};
+    struct clock_change result = {};
     double *by_run[SIDES];
     for (enum side side = BEFORE; side < SIDES; side++) {
         by_run[side] = g_new(double, table->runs[side]);

@@ -29,7 +29,7 @@ static struct anchor row_anchor(const struct search *search, const struct row *r
     const double after_part = grain > 0 ? row->grain[BEFORE] / grain : 0.5;
     const double mean = before + (after - before) * after_part;
     if (mean == 0)
-        return (struct anchor){0};
+        return (struct anchor){};
     const double information =
         1 /
         (row->inflation * (grain / mean + search->noise->function * per_run(search->table->runs)));
@@ -113,9 +113,9 @@ void find_anchors(const struct table *table, const struct run_noise *noise, stru
     for (uint32_t i = 0; i < table->count; i++) {
         anchors[i] = row_anchor(&search, &table->rows[i], factor);
         if (deviation(&anchors[i], factor) > search.limit)
-            anchors[i] = (struct anchor){0};
+            anchors[i] = (struct anchor){};
     }
     anchors[table->count] = drift_deviation(&search, factor) > search.limit
-                                ? (struct anchor){0}
+                                ? (struct anchor){}
                                 : steady_machine(&search);
 }

@@ -126,7 +126,7 @@ struct change ratio_change(double ratio, double sampling_variance, double run_va
 struct change compare_means(double *const by_run[SIDES], const uint32_t runs[SIDES],
                             double sampling_variance)
 {
-    double means[SIDES] = {0}, squares = 0;
+    double means[SIDES] = {}, squares = 0;
     for (enum side side = BEFORE; side < SIDES; side++) {
         for (uint32_t run = 0; run < runs[side]; run++)
             means[side] += by_run[side][run] / runs[side];

@@ -60,7 +60,7 @@ static GArray *list_candidates(struct table *table, GStringChunk *names)
 {
     GArray *candidates = g_array_new(false, false, sizeof(struct candidate));
     g_autoptr(GHashTable) by_name = g_hash_table_new(g_str_hash, g_str_equal);
-    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(nullptr);
     for (enum side side = BEFORE; side < SIDES; side++) {
         const struct tree *tree = table->trees[side];
         table->row_of_node[side] = g_new0(uint32_t, tree->nodes.count);
@@ -69,8 +69,8 @@ static GArray *list_candidates(struct table *table, GStringChunk *names)
             if (node->self.weight == 0)
                 continue;
             const char *name = name_of_leaf(tree, node, text);
-            gpointer index = NULL;
-            if (!g_hash_table_lookup_extended(by_name, name, NULL, &index)) {
+            gpointer index = nullptr;
+            if (!g_hash_table_lookup_extended(by_name, name, nullptr, &index)) {
                 char *kept = g_string_chunk_insert(names, name);
                 index = GUINT_TO_POINTER(candidates->len);
                 g_hash_table_insert(by_name, kept, index);

@@ -77,7 +77,7 @@ static void judge_functions(struct diff *diff, struct table *table)
     const struct run_noise noise = fit_run_noise(table);
     g_autofree struct anchor *anchors = g_new(struct anchor, table->count + 1);
     find_anchors(table, &noise, anchors);
-    struct anchor all = {0};
+    struct anchor all = {};
     for (uint32_t row = 0; row < table->count; row++)
         anchor_add(&all, &anchors[row], 1);
     if (anchor_holds(&all))
@@ -142,7 +142,7 @@ struct diff *diff_create(const struct tree *before, const struct tree *after,
                          const struct diff_options *options, GError **error)
 {
     if (!check_comparable(before, after, error))
-        return NULL;
+        return nullptr;
     struct diff *diff = g_new(struct diff, 1);
     *diff = (struct diff){
         .trees = {before, after},

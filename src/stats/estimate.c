@@ -41,7 +41,7 @@ static double share_with_chance(unsigned hits, double trials, double chance, dou
 static struct interval clopper_pearson(unsigned hits, double trials)
 {
     /* Most nodes of a large tree repeat the same few counts. */
-    static _Thread_local struct {
+    static thread_local struct {
         double trials;
         struct interval interval;
     } last[NOISE_HITS];

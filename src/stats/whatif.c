@@ -31,7 +31,7 @@ static bool *nodes_under(const struct tree *tree, const char *name, GError **err
         found |= named[id];
     }
     if (!found && !tree_require_function(tree, name, error))
-        return NULL;
+        return nullptr;
     bool *under = g_new(bool, tree->nodes.count);
     for (uint32_t id = 0; id < tree->nodes.count; id++) {
         const struct tree_node *node = &tree->nodes.rows[id];
@@ -50,7 +50,7 @@ static bool assign_owners(const struct tree *tree, struct whatif_target *targets
         g_autofree bool *under = nodes_under(tree, targets[i].name, error);
         if (!under)
             return false;
-        struct tally cumulative = {0};
+        struct tally cumulative = {};
         for (uint32_t id = 0; id < tree->nodes.count; id++) {
             if (!under[id])
                 continue;
@@ -77,7 +77,7 @@ static struct speedup amdahl(struct group *groups, size_t count, const struct ta
     qsort(groups, count, sizeof *groups, by_time_left);
     const double fastest = groups[0].left, slowest = groups[count - 1].left;
     double left = fastest, least = fastest, most = fastest;
-    struct tally slower = {0};
+    struct tally slower = {};
     for (size_t i = count - 1; i > 0; i--) {
         tally_add(&slower, &groups[i].tally);
         const struct estimate share = estimate_share(&slower, total);
@@ -134,7 +134,7 @@ bool whatif_compute(struct whatif *result, const struct tree *tree, struct whati
             result->unsampled += (double)sample->tally.weight / (double)total->weight;
     }
     groups[count].left = 1;
-    struct group at_best[] = {{0}, groups[count]};
+    struct group at_best[] = {{}, groups[count]};
     for (size_t i = 0; i < count; i++) {
         groups[i].left = 1 / targets[i].factor;
         targets[i].credited = estimate_share(&groups[i].tally, total);

@@ -10,7 +10,7 @@
 /* What makes a file the right one: a build id, or else the checksum in a debug link. */
 struct wanted {
     struct debug_search *search;
-    const struct module *module; /* whose root is searched, or NULL */
+    const struct module *module; /* whose root is searched, or nullptr */
     const char *build_id;
     uint32_t checksum;
     struct module *best;
@@ -62,14 +62,14 @@ static bool consider(struct wanted *wanted, struct module *file)
 /* A path that the target gave stays inside its root. */
 static bool try_beside(struct wanted *wanted, const char *folder, const char *name)
 {
-    g_autofree char *path = g_build_filename(folder, name, NULL);
+    g_autofree char *path = g_build_filename(folder, name, nullptr);
     return wanted->module && consider(wanted, module_open_beside(wanted->module, path));
 }
 
 /* Installed debug files may be the target's or ours. */
 static bool try_installed(struct wanted *wanted, const char *folder, const char *name)
 {
-    g_autofree char *path = g_build_filename(DEBUG_ROOT, folder, name, NULL);
+    g_autofree char *path = g_build_filename(DEBUG_ROOT, folder, name, nullptr);
     return try_beside(wanted, "", path) || consider(wanted, module_open(path));
 }
 
@@ -110,11 +110,11 @@ static void index_folders(struct debug_search *search)
     fts_close(walk);
 }
 
-/* The paths of the files under the user's folders that have this build id, or NULL. */
+/* The paths of the files under the user's folders that have this build id, or nullptr. */
 static const GPtrArray *files_in_folders(struct debug_search *search, const char *build_id)
 {
     if (!*build_id || !search->options->folders || !*search->options->folders)
-        return NULL;
+        return nullptr;
     if (!search->folder_files)
         index_folders(search);
     return g_hash_table_lookup(search->folder_files, build_id);
@@ -127,7 +127,8 @@ static bool try_build_id(struct wanted *wanted)
     for (guint i = 0; paths && i < paths->len; i++)
         if (consider(wanted, module_open(paths->pdata[i])))
             return true;
-    g_autofree char *name = is_build_id(id) ? g_strdup_printf("%.2s/%s.debug", id, id + 2) : NULL;
+    g_autofree char *name =
+        is_build_id(id) ? g_strdup_printf("%.2s/%s.debug", id, id + 2) : nullptr;
     return name && try_installed(wanted, ".build-id", name);
 }
 
@@ -135,12 +136,12 @@ static bool try_link(struct wanted *wanted, const char *name)
 {
     const char *const *folders = wanted->search->options->folders;
     for (; folders && *folders; folders++) {
-        g_autofree char *path = g_build_filename(*folders, name, NULL);
+        g_autofree char *path = g_build_filename(*folders, name, nullptr);
         if (consider(wanted, module_open(path)))
             return true;
     }
     g_autofree char *home = g_path_get_dirname(wanted->module->path);
-    g_autofree char *hidden = g_build_filename(home, ".debug", NULL);
+    g_autofree char *hidden = g_build_filename(home, ".debug", nullptr);
     return try_beside(wanted, home, name) || try_beside(wanted, hidden, name) ||
            try_installed(wanted, home, name);
 }
@@ -151,7 +152,7 @@ struct module *find_debug_file(struct debug_search *search, const struct module 
     struct cursor link = section_bytes(&section);
     const char *name = cursor_string(&link);
     cursor_take(&link, cursor_left(&link) % 4);
-    struct wanted wanted = {search, module, module->build_id, cursor_u32(&link), NULL};
+    struct wanted wanted = {search, module, module->build_id, cursor_u32(&link), nullptr};
     if (!try_build_id(&wanted) && name && !strchr(name, '/'))
         try_link(&wanted, name);
     return wanted.best;

@@ -13,7 +13,7 @@ struct debug_search {
 
 void debug_search_deinit(struct debug_search *search);
 
-/* These return a module that the caller releases, or NULL. */
+/* These return a module that the caller releases, or nullptr. */
 
 /* The separate debug file of a module, on this machine. */
 struct module *find_debug_file(struct debug_search *search, const struct module *module);

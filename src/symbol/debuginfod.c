@@ -9,7 +9,7 @@
 enum { DEFAULT_PATIENCE_S = 5 };
 
 struct downloader {
-    debuginfod_client *client; /* NULL if it cannot be had */
+    debuginfod_client *client; /* nullptr if it cannot be had */
     typeof(debuginfod_find_debuginfo) *find;
     typeof(debuginfod_end) *end;
     void (*progress)(const char *what, uint64_t bytes, uint64_t total);
@@ -21,9 +21,9 @@ struct downloader {
 };
 
 /* The downloader that is inside libdebuginfod on this thread. */
-static _Thread_local struct downloader *active;
+static thread_local struct downloader *active;
 
-static int on_progress(debuginfod_client *client G_GNUC_UNUSED, long bytes, long total)
+static int on_progress(debuginfod_client *, long bytes, long total)
 {
     /* Until data flows, `bytes` counts rounds of waiting and `total` is not positive. */
     if (total <= 0 && bytes < 65536)
@@ -55,7 +55,7 @@ static struct downloader *downloader_create(const struct debug_search *search)
     downloader->find = LOOK_UP(debuginfod_find_debuginfo);
     downloader->end = LOOK_UP(debuginfod_end);
     const char *timeout = g_getenv(DEBUGINFOD_TIMEOUT_ENV_VAR);
-    const double seconds = timeout ? g_ascii_strtod(timeout, NULL) : 0;
+    const double seconds = timeout ? g_ascii_strtod(timeout, nullptr) : 0;
     downloader->patience_s = seconds > 0 ? seconds : DEFAULT_PATIENCE_S;
     downloader->progress = search->options->progress;
     downloader->client = LOOK_UP(debuginfod_begin)();
@@ -75,18 +75,18 @@ struct module *download_debug_file(struct debug_search *search, const char *buil
                                    const char *what)
 {
     if (!search->options->debuginfod || !is_build_id(build_id))
-        return NULL;
+        return nullptr;
     if (!search->downloader)
         search->downloader = downloader_create(search);
     struct downloader *downloader = search->downloader;
     if (!downloader->client || downloader->timed_out)
-        return NULL;
+        return nullptr;
     downloader->what = what;
     downloader->last_progress_ns = now_ns();
-    g_autofree char *path = NULL;
+    g_autofree char *path = nullptr;
     active = downloader;
     scoped_fd int fd = downloader->find(downloader->client, (const uint8_t *)build_id, 0, &path);
-    active = NULL;
+    active = nullptr;
     if (downloader->timed_out)
         notes_add(search->notes, NOTE_WARNING,
                   "gave up on the debuginfod server, which sent nothing for %g "
@@ -94,7 +94,7 @@ struct module *download_debug_file(struct debug_search *search, const char *buil
                   downloader->patience_s);
     else if (fd < 0 && fd != -ENOENT)
         notes_add(search->notes, NOTE_WARNING, "cannot download debug files: %s", g_strerror(-fd));
-    struct module *file = fd >= 0 ? module_from_fd(fd, path) : NULL;
+    struct module *file = fd >= 0 ? module_from_fd(fd, path) : nullptr;
     if (file && strcmp(file->build_id, build_id) != 0) {
         notes_add(search->notes, NOTE_WARNING,
                   "ignored the downloaded debug file of %s, which belongs to another build", what);

@@ -67,7 +67,7 @@ static bool expand(GString *name, const char *symbol, int cxx_options)
 void demangle(GString *name, const char *symbol, bool signatures)
 {
     const size_t length = *symbol ? length_without_suffix(symbol) : 0;
-    g_autofree char *cut = symbol[length] ? g_strndup(symbol, length) : NULL;
+    g_autofree char *cut = symbol[length] ? g_strndup(symbol, length) : nullptr;
     if (cut)
         symbol = cut;
     const int options =

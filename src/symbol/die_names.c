@@ -17,8 +17,9 @@ struct die_names {
 struct die_names *die_names_create(void)
 {
     struct die_names *names = g_new(struct die_names, 1);
-    names->children = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
-    names->qualified = g_hash_table_new(NULL, NULL);
+    names->children =
+        g_hash_table_new_full(nullptr, nullptr, nullptr, (GDestroyNotify)g_ptr_array_unref);
+    names->qualified = g_hash_table_new(nullptr, nullptr);
     names->text = g_string_chunk_new(4096);
     return names;
 }
@@ -35,7 +36,7 @@ static const char *string_of(Dwarf_Die *die, unsigned attribute)
 {
     Dwarf_Attribute value;
     const char *text = dwarf_formstring(dwarf_attr_integrate(die, attribute, &value));
-    return text && *text ? text : NULL;
+    return text && *text ? text : nullptr;
 }
 
 /* In C a linkage name is an internal alias, such as __GI___libc_free, so only mangled ones count.
@@ -45,7 +46,7 @@ static const char *mangled_name(Dwarf_Die *die)
     const char *name = string_of(die, DW_AT_linkage_name);
     if (!name)
         name = string_of(die, DW_AT_MIPS_linkage_name);
-    return name && is_mangled(name) ? name : NULL;
+    return name && is_mangled(name) ? name : nullptr;
 }
 
 /* The entry that stands inside the namespace or class. */
@@ -67,7 +68,7 @@ static bool collect_child(Dwarf_Die *die, void *children)
     return false;
 }
 
-/* The address of the child that is or holds the entry at `target`, or NULL. */
+/* The address of the child that is or holds the entry at `target`, or nullptr. */
 static void *child_toward(struct die_names *names, Dwarf_Die *parent, const void *target)
 {
     GPtrArray *children = g_hash_table_lookup(names->children, parent->addr);
@@ -84,14 +85,14 @@ static void *child_toward(struct die_names *names, Dwarf_Die *parent, const void
         else
             high = middle;
     }
-    return low ? children->pdata[low - 1] : NULL;
+    return low ? children->pdata[low - 1] : nullptr;
 }
 
 /* DWARF has no links upward, so this goes down from the unit. False for an entry at the top. */
 static bool step_to_parent(struct die_names *names, Dwarf_Die *die)
 {
     Dwarf_Die parent;
-    if (!dwarf_diecu(die, &parent, NULL, NULL))
+    if (!dwarf_diecu(die, &parent, nullptr, nullptr))
         return false;
     for (int depth = 0; depth < MOST_SCOPES; depth++) {
         void *child = child_toward(names, &parent, die->addr);
@@ -111,7 +112,7 @@ static void prepend_scope(GString *name, Dwarf_Die *scope, bool holds_call_opera
     if (tag == DW_TAG_lexical_block)
         return;
     const char *own = string_of(scope, DW_AT_name);
-    g_autofree char *made = NULL;
+    g_autofree char *made = nullptr;
     if (!own && tag == DW_TAG_namespace)
         own = "(anonymous namespace)";
     else if (!own && holds_call_operator)
@@ -141,7 +142,7 @@ static const char *qualified_name(struct die_names *names, Dwarf_Die die, const 
 static bool has_scopes(Dwarf_Die *die)
 {
     Dwarf_Die unit;
-    const int language = dwarf_diecu(die, &unit, NULL, NULL) ? dwarf_srclang(&unit) : -1;
+    const int language = dwarf_diecu(die, &unit, nullptr, nullptr) ? dwarf_srclang(&unit) : -1;
     return language != DW_LANG_C89 && language != DW_LANG_C && language != DW_LANG_C99 &&
            language != DW_LANG_C11 && language != DW_LANG_Go;
 }
@@ -149,7 +150,7 @@ static bool has_scopes(Dwarf_Die *die)
 void die_name(struct die_names *names, Dwarf_Die *function, struct source_frame *frame)
 {
     const bool scoped = has_scopes(function);
-    frame->name = scoped ? mangled_name(function) : NULL;
+    frame->name = scoped ? mangled_name(function) : nullptr;
     frame->form = frame->name ? NAME_SYMBOL : NAME_PLAIN;
     if (frame->name)
         return;

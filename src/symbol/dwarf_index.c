@@ -20,7 +20,7 @@ struct scope {
 struct unit {
     struct scope scope;
     bool searched_types;
-    struct line_table *lines; /* or NULL */
+    struct line_table *lines; /* or nullptr */
 };
 
 struct dwarf_index {
@@ -56,14 +56,14 @@ static struct cursor bytes_of(Elf *elf, const char *name)
 struct dwarf_index *dwarf_index_create(struct debug_search *search, const struct module *module,
                                        const struct module *debug)
 {
-    g_autoptr(GError) error = NULL;
-    struct dwarf_files files = {0};
+    g_autoptr(GError) error = nullptr;
+    struct dwarf_files files = {};
     if (!dwarf_files_open(&files, search, module, debug, &error)) {
         notes_add(search->notes, NOTE_INFO,
                   "%s has no inlined frames or lines: its debug information cannot be read (%s)",
                   module->path, error->message);
         dwarf_files_close(&files);
-        return NULL;
+        return nullptr;
     }
     struct dwarf_index *index = g_new(struct dwarf_index, 1);
     *index = (struct dwarf_index){
@@ -74,10 +74,10 @@ struct dwarf_index *dwarf_index_create(struct debug_search *search, const struct
                   bytes_of(files.main.elf, ".debug_line_str"),
                   bytes_of(files.main.elf, ".debug_str"), UINT64_MAX, g_string_chunk_new(4096)},
         .names = die_names_create(),
-        .units = g_hash_table_new_full(NULL, NULL, NULL, unit_destroy),
-        .scopes = g_hash_table_new_full(NULL, NULL, NULL, scope_destroy),
+        .units = g_hash_table_new_full(nullptr, nullptr, nullptr, unit_destroy),
+        .scopes = g_hash_table_new_full(nullptr, nullptr, nullptr, scope_destroy),
     };
-    for (struct section section = {0}; section_next(debug->names_elf, &section);)
+    for (struct section section = {}; section_next(debug->names_elf, &section);)
         if (section_is_code(&section))
             index->lines.code_start = MIN(index->lines.code_start, section.header.sh_addr);
     unit_map_init(&index->unit_map, files.main.dwarf, bytes_of(files.main.elf, ".debug_aranges"),
@@ -161,7 +161,7 @@ static struct unit *unit_at(struct dwarf_index *index, uint64_t address)
 {
     Dwarf_Off offset;
     if (!unit_map_find(&index->unit_map, address, &offset))
-        return NULL;
+        return nullptr;
     struct unit *unit = g_hash_table_lookup(index->units, GSIZE_TO_POINTER(offset));
     if (!unit) {
         unit = read_unit(index, offset);
@@ -200,7 +200,7 @@ static struct scope *child_at(struct dwarf_index *index, const struct unit *unit
 {
     const struct range *range = ranges_find(&parent->children, address);
     if (!range)
-        return NULL;
+        return nullptr;
     void *entry = (char *)parent->die.addr + range->value;
     struct scope *scope = g_hash_table_lookup(index->scopes, entry);
     if (scope)

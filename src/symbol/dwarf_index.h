@@ -6,7 +6,7 @@
 
 struct dwarf_index;
 /* The DWARF of `module`, which is in `debug`; both are borrowed and may be the same.
- * NULL, with a note, if it cannot be read. */
+ * nullptr, with a note, if it cannot be read. */
 struct dwarf_index *dwarf_index_create(struct debug_search *search, const struct module *module,
                                        const struct module *debug);
 void dwarf_index_destroy(struct dwarf_index *index);

@@ -9,12 +9,12 @@
 
 struct file_names {
     const struct module *module;
-    struct module *debug; /* or NULL */
+    struct module *debug; /* or nullptr */
     struct unpacked mini_debug_info;
     struct symtab symtab;
     struct go_table go;
     struct plt *plt;
-    struct dwarf_index *dwarf; /* or NULL */
+    struct dwarf_index *dwarf; /* or nullptr */
     bool starts_read;
     struct function_starts starts;
 };
@@ -32,7 +32,7 @@ struct file_names *file_names_create(struct debug_search *search, const struct m
     if (!has_symtab && !debug)
         names->mini_debug_info = unpack_mini_debug_info(elf);
 
-    Elf *debug_elf = debug ? debug->names_elf : NULL;
+    Elf *debug_elf = debug ? debug->names_elf : nullptr;
     const bool debug_has_symtab = section_named(debug_elf, ".symtab").handle;
     symtab_init(&names->symtab,
                 (Elf *[]){debug_has_symtab ? debug_elf : elf, names->mini_debug_info.elf});
@@ -69,7 +69,7 @@ static const char *stub_name(struct file_names *names, uint64_t address)
 {
     const struct plt_target *target = plt_find(names->plt, address);
     if (!target)
-        return NULL;
+        return nullptr;
     return target->resolver ? symtab_name(&names->symtab, target->resolver) : target->name;
 }
 

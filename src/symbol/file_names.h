@@ -5,7 +5,8 @@
 #include "source.h"
 
 struct file_names;
-/* Borrows both. `debug` is the module's debug file, which this takes over, or NULL to look for it.
+/* Borrows both. `debug` is the module's debug file, which this takes over, or nullptr to look for
+ * it.
  */
 struct file_names *file_names_create(struct debug_search *search, const struct module *module,
                                      struct module *debug);

@@ -28,7 +28,7 @@ struct go_table go_table_of(Elf *elf)
     for (int i = 0; i < WORDS; i++)
         words[i] = pointer_size == 4 ? cursor_u32(&header) : cursor_u64(&header);
     if (header.overrun || (magic != magic_1_18 && magic != magic_1_20))
-        return (struct go_table){0};
+        return (struct go_table){};
     return (struct go_table){
         .names = bytes_from(whole, words[NAMES]),
         .functions = bytes_from(whole, words[FUNCTIONS]),
@@ -44,7 +44,7 @@ const char *go_function_name(const struct go_table *table, uint64_t address)
     uint64_t low = 0, high = table->count;
     if (!high || offset < u32_at(table->functions, 0) ||
         offset >= u32_at(table->functions, 8 * high))
-        return NULL;
+        return nullptr;
     while (high - low > 1) {
         const uint64_t middle = (low + high) / 2;
         if (u32_at(table->functions, 8 * middle) <= offset)
@@ -54,5 +54,5 @@ const char *go_function_name(const struct go_table *table, uint64_t address)
     }
     const uint64_t details = u32_at(table->functions, 8 * low + 4);
     const char *name = string_at(table->names, u32_at(table->functions, details + 4));
-    return name && *name ? name : NULL;
+    return name && *name ? name : nullptr;
 }

@@ -66,12 +66,12 @@ const struct jit_piece *jit_code_find(const struct jit_code *code, uint64_t addr
             }
         }
     }
-    return best ? &code->pieces.rows[best - 1] : NULL;
+    return best ? &code->pieces.rows[best - 1] : nullptr;
 }
 
 void jit_code_deinit(struct jit_code *code)
 {
     g_free(code->pieces.rows);
     row_index_deinit(&code->buckets);
-    *code = (struct jit_code){0};
+    *code = (struct jit_code){};
 }

@@ -19,7 +19,7 @@ struct jit_code {
 };
 
 void jit_code_add(struct jit_code *code, struct jit_piece piece);
-/* The last piece added that held the address at that time, or NULL. Sets *superseded if a piece
+/* The last piece added that held the address at that time, or nullptr. Sets *superseded if a piece
  * from a later time holds it too. */
 const struct jit_piece *jit_code_find(const struct jit_code *code, uint64_t address,
                                       uint64_t time_ns, bool *superseded);
@@ -35,7 +35,7 @@ struct jit_file {
 };
 
 /* For each format: add the whole entries that lie past file->read, and fetch a piece's name, which
- * the caller frees. The name is NULL if the file no longer has that entry. */
+ * the caller frees. The name is nullptr if the file no longer has that entry. */
 void perf_map_read(struct jit_file *file, uint64_t size);
 char *perf_map_name(const struct jit_file *file, const struct jit_piece *piece);
 void jitdump_read(struct jit_file *file, uint64_t size);

@@ -78,7 +78,7 @@ static bool map_was_rewritten(const struct jit_file *map, const struct stat *sta
     if ((uint64_t)status->st_size < map->read)
         return true;
     const uint32_t count = map->code.pieces.count;
-    g_autofree char *last = count ? perf_map_name(map, &map->code.pieces.rows[count - 1]) : NULL;
+    g_autofree char *last = count ? perf_map_name(map, &map->code.pieces.rows[count - 1]) : nullptr;
     return count && !last;
 }
 
@@ -143,7 +143,7 @@ char *jit_name(const struct jit_names *names, uint64_t address, uint64_t time_ns
     piece = jit_code_find(&names->map.code, address, time_ns, &superseded);
     if (piece)
         return perf_map_name(&names->map, piece);
-    return names->inherited ? jit_name(names->inherited, address, time_ns) : NULL;
+    return names->inherited ? jit_name(names->inherited, address, time_ns) : nullptr;
 }
 
 bool jit_names_any(const struct jit_names *names)

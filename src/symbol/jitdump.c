@@ -77,5 +77,5 @@ char *jitdump_name(const struct jit_file *file, const struct jit_piece *piece)
     char name[JIT_LONGEST_ENTRY];
     const ssize_t got =
         pread(file->fd, name, sizeof name, (off_t)(piece->offset + sizeof(struct record)));
-    return got > 0 && *name ? g_strndup(name, (size_t)got) : NULL;
+    return got > 0 && *name ? g_strndup(name, (size_t)got) : nullptr;
 }

@@ -14,7 +14,7 @@ enum { HIDDEN_AFTER = 4096 }; /* lines; per-CPU offsets, which start at 0, may c
 struct kernel_names {
     struct notes *notes;
     struct kernel_query query; /* where it is open, the list is not used */
-    FILE *file;                /* NULL once there is no more to read */
+    FILE *file;                /* nullptr once there is no more to read */
     struct ranges symbols;     /* values are offsets in `text`, where 0 is no name */
     GString *text;
     GStringChunk *results;
@@ -72,7 +72,7 @@ static uint64_t add_line(struct kernel_names *names, const char *line)
 
 static void read_past(struct kernel_names *names, uint64_t address)
 {
-    g_autofree char *line = NULL;
+    g_autofree char *line = nullptr;
     size_t capacity = 0;
     /* A quarter more than last time at least, so that sorting again stays linear in all. */
     const uint32_t at_least = names->symbols.count + names->symbols.count / 4;
@@ -103,28 +103,28 @@ static const char *listed_name(struct kernel_names *names, uint64_t address)
         symbol = ranges_before(symbols, address);
     }
     if (!symbol || address - symbol->start > LARGEST_FUNCTION)
-        return NULL;
+        return nullptr;
     /* Of aliases, the kernel lists its favourite first. */
     while (symbol > symbols->rows && symbol[-1].start == symbol->start && symbol[-1].value)
         symbol--;
-    return symbol->value ? names->text->str + symbol->value : NULL;
+    return symbol->value ? names->text->str + symbol->value : nullptr;
 }
 
 const char *kernel_name(struct kernel_names *names, uint64_t address)
 {
     char answer[KERNEL_NAME_SIZE];
-    const char *name = NULL;
+    const char *name = nullptr;
     if (names->query.program < 0)
         name = listed_name(names, address);
     else if (kernel_query_name(&names->query, address, answer))
         name = answer;
-    return name ? g_string_chunk_insert_const(names->results, name) : NULL;
+    return name ? g_string_chunk_insert_const(names->results, name) : nullptr;
 }
 
 const char *kernel_names_source(void)
 {
-    struct kernel_names *names = kernel_names_create(NULL, NULL);
-    const char *source = names->query.program >= 0 ? "from the kernel, through BPF" : NULL;
+    struct kernel_names *names = kernel_names_create(nullptr, nullptr);
+    const char *source = names->query.program >= 0 ? "from the kernel, through BPF" : nullptr;
     char line[KERNEL_NAME_SIZE];
     for (int i = 0; names->file && !source && i < HIDDEN_AFTER; i++)
         if (fgets(line, sizeof line, names->file) && add_line(names, line))

@@ -6,8 +6,8 @@
 #include <fcntl.h>
 #include <stdarg.h>
 
-static _Thread_local bool is_lending;
-static _Thread_local int lent_file;
+static thread_local bool is_lending;
+static thread_local int lent_file;
 
 void lend_begin(int file)
 {

@@ -54,10 +54,10 @@ static void read_described_paths(struct reader *reader, struct line_paths *paths
         cursor_uleb(&reader->bytes);
     for (uint64_t left = cursor_uleb(&reader->bytes); left && fields && !reader->bytes.overrun;
          left--) {
-        struct line_path path = {0};
+        struct line_path path = {};
         struct cursor field = description;
         for (unsigned i = 0; i < fields; i++) {
-            const char *text = NULL;
+            const char *text = nullptr;
             const uint64_t content = cursor_uleb(&field);
             const uint64_t number = read_form(reader, cursor_uleb(&field), &text);
             if (content == DW_LNCT_path)
@@ -76,7 +76,7 @@ static void read_old_paths(struct line_header *header, struct cursor *bytes, Dwa
     do
         TABLE_APPEND(header->folders, (struct line_path){.name = name});
     while ((name = cursor_string(bytes)) && *name);
-    TABLE_APPEND(header->files, (struct line_path){0});
+    TABLE_APPEND(header->files, (struct line_path){});
     while ((name = cursor_string(bytes)) && *name) {
         TABLE_APPEND(header->files, (struct line_path){.name = name, .folder = cursor_uleb(bytes)});
         cursor_uleb(bytes); /* time */

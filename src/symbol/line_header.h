@@ -4,7 +4,7 @@
 #include "line_table.h"
 
 struct line_path {
-    const char *name; /* or NULL */
+    const char *name; /* or nullptr */
     uint64_t folder;
     const char *joined; /* made on first use */
 };

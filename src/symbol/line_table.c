@@ -123,7 +123,7 @@ void line_table_destroy(struct line_table *table)
 
 static void prepend_folder(GString *path, const struct line_paths *folders, uint64_t number)
 {
-    const char *folder = number < folders->count ? folders->rows[number].name : NULL;
+    const char *folder = number < folders->count ? folders->rows[number].name : nullptr;
     if (folder && *folder && *path->str != '/')
         g_string_prepend(g_string_prepend_c(path, '/'), folder);
 }
@@ -131,7 +131,7 @@ static void prepend_folder(GString *path, const struct line_paths *folders, uint
 const char *line_table_file(struct line_table *table, uint64_t number)
 {
     if (number >= table->header.files.count)
-        return NULL;
+        return nullptr;
     struct line_path *file = &table->header.files.rows[number];
     if (file->joined || !file->name)
         return file->joined;
@@ -140,7 +140,7 @@ const char *line_table_file(struct line_table *table, uint64_t number)
         prepend_folder(path, &table->header.folders, file->folder);
     prepend_folder(path, &table->header.folders, 0);
     /* Units spell one header in many ways. */
-    g_autofree char *plain = *path->str == '/' ? g_canonicalize_filename(path->str, "/") : NULL;
+    g_autofree char *plain = *path->str == '/' ? g_canonicalize_filename(path->str, "/") : nullptr;
     file->joined = g_string_chunk_insert_const(table->sections->paths, plain ? plain : path->str);
     return file->joined;
 }

@@ -18,7 +18,7 @@ struct line_table;
 struct line_table *line_table_create(const struct line_sections *sections, Dwarf_Die *unit);
 void line_table_destroy(struct line_table *table);
 
-/* The path of a file by its number in the unit, or NULL. */
+/* The path of a file by its number in the unit, or nullptr. */
 const char *line_table_file(struct line_table *table, uint64_t number);
 /* Sets the frame's file and line, if the address has any. */
 void line_table_find(struct line_table *table, uint64_t address, struct source_frame *frame);

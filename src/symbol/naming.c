@@ -23,7 +23,7 @@ static uint32_t make_function(struct naming *naming, uint32_t module, enum code_
                               const struct source_frame *frame)
 {
     if (!naming->text)
-        naming->text = g_string_new(NULL);
+        naming->text = g_string_new(nullptr);
     GString *text = naming->text;
     if (frame->form == NAME_OFFSET) {
         char offset[sizeof "+0x" + 16];

@@ -5,7 +5,7 @@
 
 enum { CHUNK = 1 << 16 };
 
-/* Returns the name, or NULL if the line is not an entry. */
+/* Returns the name, or nullptr if the line is not an entry. */
 static const char *parse_line(const char *line, struct jit_piece *piece)
 {
     char *size_text, *name;
@@ -13,9 +13,9 @@ static const char *parse_line(const char *line, struct jit_piece *piece)
     const uint64_t size = g_ascii_strtoull(size_text, &name, 16);
     piece->size = (uint32_t)size;
     if (*size_text != ' ' || *name != ' ' || !size || size > UINT32_MAX)
-        return NULL;
+        return nullptr;
     name += strspn(name, " ");
-    return *name ? name : NULL;
+    return *name ? name : nullptr;
 }
 
 static void add_line(struct jit_file *file, const char *line, uint64_t offset)
@@ -65,5 +65,5 @@ char *perf_map_name(const struct jit_file *file, const struct jit_piece *piece)
     line[strcspn(line, "\r\n")] = '\0';
     struct jit_piece now;
     const char *name = parse_line(line, &now);
-    return name && now.start == piece->start && now.size == piece->size ? g_strdup(name) : NULL;
+    return name && now.start == piece->start && now.size == piece->size ? g_strdup(name) : nullptr;
 }

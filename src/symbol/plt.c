@@ -42,7 +42,7 @@ void plt_destroy(struct plt *plt)
 
 static uint64_t dynamic_value(Elf *elf, int64_t tag)
 {
-    Elf_Data *data = elf_getdata(section_named(elf, ".dynamic").handle, NULL);
+    Elf_Data *data = elf_getdata(section_named(elf, ".dynamic").handle, nullptr);
     GElf_Dyn entry;
     for (int i = 0; gelf_getdyn(data, i, &entry); i++)
         if (entry.d_tag == tag)
@@ -53,7 +53,7 @@ static uint64_t dynamic_value(Elf *elf, int64_t tag)
 /* i386 keeps a relocation's addend in the slot itself. */
 static uint32_t word_at(Elf *elf, uint64_t address)
 {
-    for (struct section section = {0}; section_next(elf, &section);) {
+    for (struct section section = {}; section_next(elf, &section);) {
         if (address - section.header.sh_addr >= section.header.sh_size ||
             !strstr(section.name, "got"))
             continue;
@@ -90,17 +90,17 @@ static bool is_import(unsigned machine, uint64_t type)
 
 static void load_relocations(struct plt *plt, const struct section *section)
 {
-    Elf_Data *data = elf_getdata(section->handle, NULL);
+    Elf_Data *data = elf_getdata(section->handle, nullptr);
     Elf_Scn *table = elf_getscn(plt->elf, section->header.sh_link);
-    Elf_Data *symbols = elf_getdata(table, NULL);
-    GElf_Shdr table_header = {0};
+    Elf_Data *symbols = elf_getdata(table, nullptr);
+    GElf_Shdr table_header = {};
     gelf_getshdr(table, &table_header);
     /* Relative relocations come first and can fill megabytes. */
     const uint64_t relative =
         strcmp(section->name, ".rela.dyn") == 0 ? dynamic_value(plt->elf, DT_RELACOUNT) : 0;
     GElf_Rela entry;
     for (int i = (int)MIN(relative, INT_MAX); read_relocation(section, data, i, &entry); i++) {
-        struct plt_target target = {0};
+        struct plt_target target = {};
         GElf_Sym symbol;
         if (is_indirect(plt->machine, GELF_R_TYPE(entry.r_info)))
             target.resolver =
@@ -122,7 +122,7 @@ static void load_slots(struct plt *plt)
     const bool is_mold = (uint16_t)u32_at(plt->stubs[0].code, 4) == 0x8d51;
     plt->got_base = is_mold ? section_named(plt->elf, ".got").header.sh_addr
                             : dynamic_value(plt->elf, DT_PLTGOT);
-    for (struct section section = {0}; section_next(plt->elf, &section);)
+    for (struct section section = {}; section_next(plt->elf, &section);)
         if ((section.header.sh_type == SHT_RELA || section.header.sh_type == SHT_REL) &&
             (section.header.sh_flags & SHF_ALLOC))
             load_relocations(plt, &section);
@@ -132,7 +132,7 @@ static void load_slots(struct plt *plt)
 static const struct plt_target *target_of(const struct plt *plt, uint64_t slot)
 {
     const struct range *range = ranges_find(&plt->slots, slot);
-    return range ? &plt->targets.rows[range->value] : NULL;
+    return range ? &plt->targets.rows[range->value] : nullptr;
 }
 
 /* An x86 stub is 8 or 16 bytes, with `jmp *slot` somewhere in it. */
@@ -156,7 +156,7 @@ static const struct plt_target *x86_target(const struct plt *plt, const struct s
                 return target;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 /* An arm64 stub is `[bti c] adrp x16, page; ldr x17, [x16, offset]` and up to four more words. */
@@ -175,7 +175,7 @@ static const struct plt_target *arm64_target(const struct plt *plt, const struct
         const uint64_t page = ((stubs->address + at) >> 12) + (pages ^ sign) - sign;
         return target_of(plt, (page << 12) + (uint64_t)(ldr >> 10 & 0xfff) * 8);
     }
-    return NULL;
+    return nullptr;
 }
 
 const struct plt_target *plt_find(struct plt *plt, uint64_t address)
@@ -189,5 +189,5 @@ const struct plt_target *plt_find(struct plt *plt, uint64_t address)
             load_slots(plt);
         return (plt->machine == EM_AARCH64 ? arm64_target : x86_target)(plt, stubs, offset);
     }
-    return NULL;
+    return nullptr;
 }

@@ -17,5 +17,5 @@ struct plt_target {
     uint64_t resolver;
 };
 
-/* NULL unless the address is in a stub. */
+/* nullptr unless the address is in a stub. */
 const struct plt_target *plt_find(struct plt *plt, uint64_t address);

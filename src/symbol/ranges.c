@@ -28,7 +28,7 @@ static void radix_sort(struct ranges *ranges)
     for (uint32_t i = 0; i < count; i++)
         differing |= from[i].start ^ from[0].start;
     for (unsigned shift = 0; shift < 64 && differing >> shift; shift += DIGIT_BITS) {
-        uint32_t next[DIGITS + 1] = {0};
+        uint32_t next[DIGITS + 1] = {};
         for (uint32_t i = 0; i < count; i++)
             next[(from[i].start >> shift) % DIGITS + 1]++;
         for (unsigned digit = 1; digit < DIGITS; digit++)
@@ -80,7 +80,7 @@ static uint32_t count_up_to(const struct ranges *ranges, uint64_t address)
 const struct range *ranges_before(const struct ranges *ranges, uint64_t address)
 {
     const uint32_t count = count_up_to(ranges, address);
-    return count ? &ranges->rows[count - 1] : NULL;
+    return count ? &ranges->rows[count - 1] : nullptr;
 }
 
 const struct range *ranges_find(const struct ranges *ranges, uint64_t address)
@@ -88,12 +88,12 @@ const struct range *ranges_find(const struct ranges *ranges, uint64_t address)
     for (uint32_t at = count_up_to(ranges, address); at; at = ranges->outer[at - 1])
         if (range_holds(&ranges->rows[at - 1], address))
             return &ranges->rows[at - 1];
-    return NULL;
+    return nullptr;
 }
 
 void ranges_deinit(struct ranges *ranges)
 {
     g_free(ranges->rows);
     g_free(ranges->outer);
-    *ranges = (struct ranges){0};
+    *ranges = (struct ranges){};
 }

@@ -29,8 +29,8 @@ static inline bool range_holds(const struct range *range, uint64_t address)
 void ranges_reserve(struct ranges *ranges, size_t more);
 /* Orders by start; equal starts keep their order. Call it after adding and before searching. */
 void ranges_sort(struct ranges *ranges);
-/* The last row that starts at or before the address, or NULL. */
+/* The last row that starts at or before the address, or nullptr. */
 const struct range *ranges_before(const struct ranges *ranges, uint64_t address);
-/* The last row that holds the address, or NULL. */
+/* The last row that holds the address, or nullptr. */
 const struct range *ranges_find(const struct ranges *ranges, uint64_t address);
 void ranges_deinit(struct ranges *ranges);

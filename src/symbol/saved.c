@@ -34,9 +34,9 @@ static void improve(struct naming *naming, uint32_t location, const struct sourc
         return;
     const struct profile_location before = profile->locations.rows[location];
     const char *old_name =
-        is_nameless(profile, location) ? NULL : outermost_name(profile, location);
+        is_nameless(profile, location) ? nullptr : outermost_name(profile, location);
     const struct profile_line old =
-        old_name ? profile->lines.rows[before.first_line] : (struct profile_line){0};
+        old_name ? profile->lines.rows[before.first_line] : (struct profile_line){};
     name_location(naming, location, CODE_NATIVE, frames->rows, frames->count);
     /* Details are added only where they agree with the name that the recording gave. */
     if (old_name && old_name != outermost_name(profile, location))
@@ -50,8 +50,8 @@ static bool symbolize_module(struct naming *naming, struct debug_search *search,
     struct module *module = find_program(search, row->build_id);
     if (!module && !(module = download_debug_file(search, row->build_id, row->path)))
         return false;
-    struct file_names *names = file_names_create(search, module, NULL);
-    struct source_frames frames = {0};
+    struct file_names *names = file_names_create(search, module, nullptr);
+    struct source_frames frames = {};
     ranges_sort(locations);
     for (uint32_t i = 0; i < locations->count; i++) {
         file_names_describe(names, locations->rows[i].start, &frames);

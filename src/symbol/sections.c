@@ -14,14 +14,14 @@ bool section_next(Elf *elf, struct section *section)
 
 struct section section_named(Elf *elf, const char *name)
 {
-    for (struct section section = {0}; section_next(elf, &section);)
+    for (struct section section = {}; section_next(elf, &section);)
         if (section.header.sh_type != SHT_NOBITS && strcmp(section.name, name) == 0)
             return section;
-    return (struct section){0};
+    return (struct section){};
 }
 
 struct cursor section_bytes(const struct section *section)
 {
-    const Elf_Data *data = elf_rawdata(section->handle, NULL);
+    const Elf_Data *data = elf_rawdata(section->handle, nullptr);
     return data && data->d_buf ? cursor_over(data->d_buf, data->d_size) : cursor_over("", 0);
 }

@@ -1,4 +1,4 @@
-/* Sections of an ELF file. What these return points into the file, and a NULL file has none. */
+/* Sections of an ELF file. What these return points into the file, and a nullptr file has none. */
 #pragma once
 
 #include <errbar/base.h>
@@ -23,7 +23,7 @@ static inline bool section_is_code(const struct section *section)
     return section->header.sh_flags & SHF_EXECINSTR;
 }
 
-/* Past the end, these give no bytes, 0 and NULL. */
+/* Past the end, these give no bytes, 0 and nullptr. */
 static inline struct cursor bytes_from(struct cursor bytes, uint64_t offset)
 {
     cursor_take(&bytes, offset);

@@ -11,9 +11,9 @@ enum name_form {
 };
 
 struct source_frame {
-    const char *name; /* NULL with NAME_OFFSET */
+    const char *name; /* nullptr with NAME_OFFSET */
     uint64_t offset;  /* 0 with the other forms */
-    const char *file; /* or NULL */
+    const char *file; /* or nullptr */
     uint32_t line;
     enum name_form form;
 };

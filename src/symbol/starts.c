@@ -8,7 +8,7 @@ static struct range read_entry(const struct function_starts *starts, Dwarf_Off *
     struct cfi_function function;
     if (!cfi_next_function(starts->ident, starts->frames, true, offset, &function) ||
         function.body.end < function.body.next)
-        return (struct range){0};
+        return (struct range){};
     const uint64_t place = starts->frames_address +
                            (uint64_t)(function.body.next - (const uint8_t *)starts->frames->d_buf);
     const uint64_t start = cfi_read_encoded(starts->ident, &function.body, function.encoding);
@@ -23,8 +23,8 @@ void function_starts_init(struct function_starts *starts, Elf *elf)
     const struct section section = section_named(elf, ".eh_frame");
     const struct section header = section_named(elf, ".eh_frame_hdr");
     *starts = (struct function_starts){
-        .ident = (const unsigned char *)elf_getident(elf, NULL),
-        .frames = elf_rawdata(section.handle, NULL),
+        .ident = (const unsigned char *)elf_getident(elf, nullptr),
+        .frames = elf_rawdata(section.handle, nullptr),
         .frames_address = section.header.sh_addr,
         .index = cfi_index_read(section_bytes(&header), header.header.sh_addr)};
     if (!starts->frames || starts->index.count)
@@ -45,7 +45,7 @@ void function_starts_deinit(struct function_starts *starts)
 static struct range search(const struct function_starts *starts, uint64_t address)
 {
     Dwarf_Off offset = cfi_index_find(&starts->index, address) - starts->frames_address;
-    return offset < starts->frames->d_size ? read_entry(starts, &offset) : (struct range){0};
+    return offset < starts->frames->d_size ? read_entry(starts, &offset) : (struct range){};
 }
 
 uint64_t function_start(struct function_starts *starts, uint64_t address)

@@ -62,7 +62,7 @@ struct symbolizer *symbolizer_create(const struct symbol_options *options, struc
     symbolizer->options = *options;
     symbolizer->search = (struct debug_search){.options = &symbolizer->options, .notes = notes};
     symbolizer->naming.signatures = options->signatures;
-    symbolizer->modules = g_hash_table_new_full(NULL, NULL, NULL, known_module_destroy);
+    symbolizer->modules = g_hash_table_new_full(nullptr, nullptr, nullptr, known_module_destroy);
     symbolizer->waiting = g_ptr_array_new();
     return symbolizer;
 }
@@ -82,7 +82,7 @@ void symbolizer_destroy(struct symbolizer *symbolizer)
     g_free(symbolizer);
 }
 
-static gboolean leave_profile(void *module G_GNUC_UNUSED, void *value, void *data G_GNUC_UNUSED)
+static gboolean leave_profile(void *, void *value, void *)
 {
     struct known_module *known = value;
     const bool unused = known->id == NO_ID;
@@ -98,7 +98,7 @@ void symbolizer_begin(struct symbolizer *symbolizer, struct profile *profile)
     row_index_deinit(&symbolizer->site_index);
     symbolizer->sites.count = 0;
     g_ptr_array_set_size(symbolizer->waiting, 0);
-    g_hash_table_foreach_remove(symbolizer->modules, leave_profile, NULL);
+    g_hash_table_foreach_remove(symbolizer->modules, leave_profile, nullptr);
 }
 
 static struct known_module *know(struct symbolizer *symbolizer, struct module *module)
@@ -106,14 +106,14 @@ static struct known_module *know(struct symbolizer *symbolizer, struct module *m
     /* Each use of a child's code counts for its parent's too, whose names so outlast the child's.
      */
     const struct known_module *parent =
-        module->forked_from ? know(symbolizer, module->forked_from) : NULL;
+        module->forked_from ? know(symbolizer, module->forked_from) : nullptr;
     struct known_module *known = g_hash_table_lookup(symbolizer->modules, module);
     if (!known) {
         known = g_new(struct known_module, 1);
         *known = (struct known_module){.module = module_ref(module), .id = NO_ID};
         if (module->kind == MODULE_JIT)
             known->jit =
-                jit_names_create(module, parent ? parent->jit : NULL, symbolizer->search.notes);
+                jit_names_create(module, parent ? parent->jit : nullptr, symbolizer->search.notes);
         g_hash_table_insert(symbolizer->modules, module, known);
     }
     /* The addresses of an unreachable file are file offsets. With its build id in the profile,
@@ -138,7 +138,7 @@ static uint32_t locate_jit(struct symbolizer *symbolizer, struct site *site, str
 {
     struct known_module *known = know(symbolizer, module);
     const uint32_t version = jit_names_update(known->jit, time_ns);
-    struct jit_use *use = site->jit_use == NO_ID ? NULL : &known->uses.rows[site->jit_use];
+    struct jit_use *use = site->jit_use == NO_ID ? nullptr : &known->uses.rows[site->jit_use];
     if (use && use->version == version && time_ns >= use->first_ns)
         return use->location;
 
@@ -228,7 +228,7 @@ static void resolve_file(struct symbolizer *symbolizer, struct known_module *kno
         return;
     }
     if (!known->file)
-        known->file = file_names_create(&symbolizer->search, known->module, NULL);
+        known->file = file_names_create(&symbolizer->search, known->module, nullptr);
     ranges_sort(pending);
     struct source_frames *frames = &symbolizer->frames;
     if (file_names_intact(known->file)) {
@@ -250,7 +250,7 @@ static void resolve_file(struct symbolizer *symbolizer, struct known_module *kno
 static void resolve_kernel(struct symbolizer *symbolizer, const struct ranges *pending)
 {
     if (!symbolizer->kernel)
-        symbolizer->kernel = kernel_names_create(NULL, symbolizer->search.notes);
+        symbolizer->kernel = kernel_names_create(nullptr, symbolizer->search.notes);
     for (uint32_t i = 0; i < pending->count; i++) {
         const char *name = kernel_name(symbolizer->kernel, pending->rows[i].start);
         const struct source_frame frame = {.name = name ? name : "[kernel]", .form = NAME_SYMBOL};
@@ -275,7 +275,7 @@ static void retry_jit(struct symbolizer *symbolizer, struct known_module *known)
                   "jitdump; 'man errbar-symbols' lists the flags that make it write one");
     for (uint32_t i = 0; i < known->uses.count; i++) {
         struct jit_use *use = &known->uses.rows[i];
-        const uint64_t entry = jit_names_find(known->jit, use->address, use->first_ns, &(bool){0});
+        const uint64_t entry = jit_names_find(known->jit, use->address, use->first_ns, &(bool){});
         if (!jit_entry_corrects(entry, use->entry))
             continue;
         use->entry = entry;
@@ -327,7 +327,7 @@ void symbolizer_resolve(struct symbolizer *symbolizer, bool final)
         return;
     GHashTableIter modules;
     g_hash_table_iter_init(&modules, symbolizer->modules);
-    for (void *value; g_hash_table_iter_next(&modules, NULL, &value);) {
+    for (void *value; g_hash_table_iter_next(&modules, nullptr, &value);) {
         struct known_module *known = value;
         if (known->jit)
             retry_jit(symbolizer, known);

@@ -9,9 +9,9 @@ static const char *name_of(const struct symtab *symtab, uint32_t value, GElf_Sym
 {
     const struct symtab_source *source = &symtab->sources[value >> INDEX_BITS];
     if (!gelf_getsym(source->symbols, (int)(value & INDEX_MASK), symbol))
-        return NULL;
+        return nullptr;
     const char *name = elf_strptr(source->elf, source->strings, symbol->st_name);
-    return name && *name ? name : NULL;
+    return name && *name ? name : nullptr;
 }
 
 static void add_label(struct symtab *symtab, Elf *elf, uint32_t value)
@@ -45,7 +45,7 @@ static void add_file(struct symtab *symtab, Elf *elf)
     struct section table = section_named(elf, ".symtab");
     if (!table.handle)
         table = section_named(elf, ".dynsym");
-    Elf_Data *symbols = elf_getdata(table.handle, NULL);
+    Elf_Data *symbols = elf_getdata(table.handle, nullptr);
     if (!symbols)
         return;
     const uint32_t source = symtab->source_count++;
@@ -59,7 +59,7 @@ static void add_file(struct symtab *symtab, Elf *elf)
 
 void symtab_init(struct symtab *symtab, Elf *const files[SYMTAB_MAX_FILES])
 {
-    *symtab = (struct symtab){0};
+    *symtab = (struct symtab){};
     for (int i = 0; i < SYMTAB_MAX_FILES; i++)
         add_file(symtab, files[i]);
     ranges_sort(&symtab->sized);
@@ -89,7 +89,7 @@ static const char *best_alias(const struct symtab *symtab, const struct ranges *
     GElf_Sym symbol;
     if (last == ranges->rows || last[-1].start != last->start)
         return name_of(symtab, last->value, &symbol);
-    const char *best = NULL;
+    const char *best = nullptr;
     uint64_t best_rank = 0;
     for (size_t i = (size_t)(last - ranges->rows) + 1;
          i-- && ranges->rows[i].start == last->start;) {
@@ -108,7 +108,7 @@ static const char *best_alias(const struct symtab *symtab, const struct ranges *
 const char *symtab_name(const struct symtab *symtab, uint64_t address)
 {
     const struct range *range = ranges_find(&symtab->sized, address);
-    return range ? best_alias(symtab, &symtab->sized, range, address) : NULL;
+    return range ? best_alias(symtab, &symtab->sized, range, address) : nullptr;
 }
 
 const char *symtab_label(const struct symtab *symtab, uint64_t address, uint64_t function)
@@ -116,10 +116,10 @@ const char *symtab_label(const struct symtab *symtab, uint64_t address, uint64_t
     const struct range *label = ranges_find(&symtab->labels, address);
     const struct range *sized = ranges_before(&symtab->sized, address);
     if (!label || (sized && sized->start >= label->start) || function > label->start)
-        return NULL;
+        return nullptr;
     /* Where local symbols are gone, the next function may begin anywhere. */
     if (symtab->sources[label->value >> INDEX_BITS].exported_only && !function &&
         address != label->start)
-        return NULL;
+        return nullptr;
     return best_alias(symtab, &symtab->labels, label, address);
 }

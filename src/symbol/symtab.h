@@ -20,12 +20,12 @@ struct symtab {
     struct ranges labels; /* symbols with no size, each reaching to its section's end */
 };
 
-/* A NULL file is skipped. */
+/* A nullptr file is skipped. */
 void symtab_init(struct symtab *symtab, Elf *const files[SYMTAB_MAX_FILES]);
 void symtab_deinit(struct symtab *symtab);
 
-/* The best name among the symbols whose size covers the address, or NULL. */
+/* The best name among the symbols whose size covers the address, or nullptr. */
 const char *symtab_name(const struct symtab *symtab, uint64_t address);
-/* The symbol with no size that the address belongs to, or NULL. `function` is the start of the
+/* The symbol with no size that the address belongs to, or nullptr. `function` is the start of the
  * function there by the unwind tables, or 0. */
 const char *symtab_label(const struct symtab *symtab, uint64_t address, uint64_t function);

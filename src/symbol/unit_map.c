@@ -56,18 +56,18 @@ bool unit_map_entry(const struct unit_map *map, Dwarf_Off offset, Dwarf_Die *ent
 {
     Dwarf_Off next;
     size_t header_size;
-    return dwarf_nextcu(map->dwarf, offset, &next, &header_size, NULL, NULL, NULL) == 0 &&
+    return dwarf_nextcu(map->dwarf, offset, &next, &header_size, nullptr, nullptr, nullptr) == 0 &&
            dwarf_offdie(map->dwarf, offset + header_size, entry);
 }
 
 /* clang leaves its units out of .debug_aranges. */
 static void add_unlisted_units(struct unit_map *map)
 {
-    g_autoptr(GHashTable) listed = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) listed = g_hash_table_new(nullptr, nullptr);
     for (uint32_t i = 0; i < map->offsets.count; i++)
         g_hash_table_add(listed, GSIZE_TO_POINTER(map->offsets.rows[i]));
-    for (Dwarf_Off at = 0, next; !dwarf_nextcu(map->dwarf, at, &next, NULL, NULL, NULL, NULL);
-         at = next) {
+    for (Dwarf_Off at = 0, next;
+         !dwarf_nextcu(map->dwarf, at, &next, nullptr, nullptr, nullptr, nullptr); at = next) {
         Dwarf_Die entry;
         if (g_hash_table_contains(listed, GSIZE_TO_POINTER(at)) || !unit_map_entry(map, at, &entry))
             continue;

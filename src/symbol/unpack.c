@@ -13,7 +13,7 @@
 /* Pages that are never written cost nothing. */
 static bool reserve(struct unpacked *unpacked, size_t size)
 {
-    void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE,
+    void *bytes = mmap(nullptr, size, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (bytes == MAP_FAILED)
         return false;
@@ -26,19 +26,19 @@ void unpacked_deinit(struct unpacked *unpacked)
     elf_end(unpacked->elf);
     if (unpacked->bytes)
         munmap(unpacked->bytes, unpacked->size);
-    *unpacked = (struct unpacked){0};
+    *unpacked = (struct unpacked){};
 }
 
 struct unpacked unpack_mini_debug_info(Elf *elf)
 {
     const struct section section = section_named(elf, ".gnu_debugdata");
     const struct cursor packed = section_bytes(&section);
-    struct unpacked out = {0};
+    struct unpacked out = {};
     uint64_t memory_limit = LARGEST_MINI_DEBUG_INFO;
     size_t read = 0, written = 0;
     if (section.handle && reserve(&out, LARGEST_MINI_DEBUG_INFO) &&
-        lzma_stream_buffer_decode(&memory_limit, 0, NULL, packed.next, &read, cursor_left(&packed),
-                                  out.bytes, &written, out.size) == LZMA_OK)
+        lzma_stream_buffer_decode(&memory_limit, 0, nullptr, packed.next, &read,
+                                  cursor_left(&packed), out.bytes, &written, out.size) == LZMA_OK)
         out.elf = elf_memory(out.bytes, written);
     return out;
 }
@@ -58,8 +58,8 @@ struct part {
 
 static bool read_part(Elf *elf, const char *name, struct part *part, GError **error)
 {
-    g_autofree char *standard_name = g_strconcat(".debug_", name, NULL);
-    g_autofree char *gnu_name = g_strconcat(".zdebug_", name, NULL);
+    g_autofree char *standard_name = g_strconcat(".debug_", name, nullptr);
+    g_autofree char *gnu_name = g_strconcat(".zdebug_", name, nullptr);
     const struct section standard = section_named(elf, standard_name);
     const struct section gnu = section_named(elf, gnu_name);
     part->stored = section_bytes(gnu.handle ? &gnu : &standard);
@@ -92,9 +92,9 @@ static bool unpack_part(const struct part *part, void *to)
         return true;
     }
     struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
-    const bool ok = inflater && libdeflate_zlib_decompress(inflater, part->stored.next,
-                                                           cursor_left(&part->stored), to,
-                                                           part->size, NULL) == LIBDEFLATE_SUCCESS;
+    const bool ok = inflater && libdeflate_zlib_decompress(
+                                    inflater, part->stored.next, cursor_left(&part->stored), to,
+                                    part->size, nullptr) == LIBDEFLATE_SUCCESS;
     libdeflate_free_decompressor(inflater);
     return ok;
 }

@@ -4,7 +4,7 @@
 #include "sections.h"
 
 struct unpacked {
-    Elf *elf; /* NULL if there is nothing */
+    Elf *elf; /* nullptr if there is nothing */
     void *bytes;
     size_t size;
 };
@@ -13,7 +13,7 @@ struct unpacked {
 struct unpacked unpack_mini_debug_info(Elf *elf);
 
 /* libdw inflates every debug section when it opens a file, and most are of no use here. This gives
- * it a file of only those that naming needs. `out->elf` stays NULL if nothing is compressed. */
+ * it a file of only those that naming needs. `out->elf` stays nullptr if nothing is compressed. */
 bool unpack_dwarf(Elf *elf, bool with_lines, struct unpacked *out, GError **error);
 
 void unpacked_deinit(struct unpacked *unpacked);

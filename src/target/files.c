@@ -15,7 +15,7 @@ struct file_set {
 struct file_set *file_set_create(module_retirer *retire, void *context)
 {
     const struct file_set set = {g_ptr_array_new(),
-                                 g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                                 g_hash_table_new_full(g_str_hash, g_str_equal, g_free, nullptr),
                                  retire, context};
     return g_memdup2(&set, sizeof set);
 }
@@ -37,7 +37,7 @@ void file_set_destroy(struct file_set *set)
     g_free(set);
 }
 
-static gboolean is_idle(void *key G_GNUC_UNUSED, void *value, void *context G_GNUC_UNUSED)
+static gboolean is_idle(void *, void *value, void *)
 {
     const struct code_file *file = value;
     return !file->users && !file->used_lately;
@@ -47,10 +47,10 @@ void file_set_sweep(struct file_set *set, bool all_idle)
 {
     if (!all_idle && set->files->len < MOST_OPEN_FILES)
         return;
-    g_hash_table_foreach_remove(set->by_key, is_idle, NULL);
+    g_hash_table_foreach_remove(set->by_key, is_idle, nullptr);
     for (guint i = set->files->len; i-- > 0;) {
         struct code_file *file = set->files->pdata[i];
-        if (is_idle(NULL, file, NULL))
+        if (is_idle(nullptr, file, nullptr))
             close_file(g_ptr_array_remove_index_fast(set->files, i));
         else
             file->used_lately = false;
@@ -67,17 +67,17 @@ static char *mapping_key(const struct mapping *mapping)
     if (mapping->build_id_size) {
         /* A stripped copy has the same build id, so the path counts too. */
         g_autofree char *id = g_base64_encode(mapping->build_id, mapping->build_id_size);
-        return g_strconcat("id ", id, mapping->path, NULL);
+        return g_strconcat("id ", id, mapping->path, nullptr);
     }
     if (*mapping->path == '/')
         return inode_key(mapping->device, mapping->inode, mapping->generation);
-    return g_strconcat(mapping->start > UINT32_MAX ? "64 " : "32 ", mapping->path, NULL);
+    return g_strconcat(mapping->start > UINT32_MAX ? "64 " : "32 ", mapping->path, nullptr);
 }
 
 static struct code_file *add_file(struct file_set *set, struct module *module)
 {
     struct code_file *file =
-        module->identity ? g_hash_table_lookup(set->by_key, module->identity) : NULL;
+        module->identity ? g_hash_table_lookup(set->by_key, module->identity) : nullptr;
     if (file && module_intact(file->module)) {
         module_unref(module);
         return file;

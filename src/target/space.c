@@ -33,10 +33,10 @@ const struct code_region *target_find_code(void *opaque, uint64_t address)
 {
     const struct space *space = opaque;
     if (!space)
-        return NULL;
+        return nullptr;
     const guint index = first_past(space, address);
     if (index == space->regions->len || region_at(space, index)->code.start > address)
-        return NULL;
+        return nullptr;
     return &region_at(space, index)->code;
 }
 
@@ -93,7 +93,7 @@ static uint64_t bias_of(const struct space *space, const struct mapping *mapping
                         const struct module *module)
 {
     const guint index = space ? first_past(space, mapping->start) : 0;
-    const struct code_region *below = index ? &region_at(space, index - 1)->code : NULL;
+    const struct code_region *below = index ? &region_at(space, index - 1)->code : nullptr;
     return module_bias(module, mapping, below && below->module == module ? below->bias : 0);
 }
 

@@ -1,5 +1,5 @@
 /* The executable mappings of an address space. A forked child shares its parent's until either
- * changes them. NULL is the empty space. */
+ * changes them. nullptr is the empty space. */
 #pragma once
 
 #include "files.h"

@@ -46,7 +46,7 @@ static void free_process(void *opaque)
 struct target *target_create(module_retirer *retire, void *context)
 {
     struct target *target = g_new0(struct target, 1);
-    target->processes = g_hash_table_new_full(NULL, NULL, NULL, free_process);
+    target->processes = g_hash_table_new_full(nullptr, nullptr, nullptr, free_process);
     target->files = file_set_create(retire, context);
     return target;
 }
@@ -69,9 +69,9 @@ static struct process *add_process(struct target *target, pid_t pid, const char 
     struct process *process = g_new0(struct process, 1);
     process->pid = pid;
     g_strlcpy(process->name, name, sizeof process->name);
-    process->thread_names = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    process->thread_names = g_hash_table_new_full(nullptr, nullptr, nullptr, g_free);
     process->losses_seen = target->losses;
-    set_space(target, process, NULL);
+    set_space(target, process, nullptr);
     g_hash_table_insert(target->processes, GINT_TO_POINTER(pid), process);
     return process;
 }
@@ -109,7 +109,7 @@ static void make_own_jit(struct target *target, struct process *process)
     struct code_file *inherited = process->jit;
     process->jit = file_set_add_jit(
         target->files, module_create_jit(process->pid, program_start_since_epoch(process),
-                                         inherited ? inherited->module : NULL));
+                                         inherited ? inherited->module : nullptr));
     process->jit_is_inherited = false;
     if (inherited)
         set_space(target, process, space_replace_jit(process->space, process->jit));
@@ -152,7 +152,7 @@ static enum file_search find_file(struct target *target, const struct process *p
          i++) {
         tid = process->parent;
         process = find_process(target, tid);
-        *file = NULL;
+        *file = nullptr;
         search = file_set_find(target->files, tid, mapping, may_block, file);
     }
     return search;
@@ -162,7 +162,7 @@ static bool apply_mapping(struct target *target, struct process *process, pid_t 
                           const struct mapping *mapping, bool may_block)
 {
     const bool jitdump = is_jitdump(mapping->path);
-    struct code_file *file = NULL;
+    struct code_file *file = nullptr;
     if (!jitdump && !is_anonymous(mapping->path) &&
         find_file(target, process, tid, mapping, may_block, &file) == FILE_WOULD_BLOCK)
         return false;
@@ -198,7 +198,7 @@ static void read_mapping(void *context, const struct mapping *mapping)
 static void forget_mappings(struct target *target, struct process *process)
 {
     space_release(process->space);
-    set_space(target, process, NULL);
+    set_space(target, process, nullptr);
 }
 
 static void read_process(struct target *target, struct process *process)
@@ -223,7 +223,7 @@ static void read_process(struct target *target, struct process *process)
         struct maps_reading reading = {target, process, g_array_index(tids, pid_t, i)};
         /* A main thread that has ended is still listed, with no mappings. */
         g_autofree char *maps =
-            has_maps ? NULL : proc_read("/proc/%d/task/%d/maps", process->pid, reading.tid);
+            has_maps ? nullptr : proc_read("/proc/%d/task/%d/maps", process->pid, reading.tid);
         const bool hidden = !has_maps && !maps && errno == EACCES;
         if (maps && *maps) {
             has_maps = true;
@@ -242,7 +242,7 @@ void target_discover(struct target *target, pid_t pid)
     read_process(target, add_process(target, pid, "[unknown]"));
 }
 
-/* NULL if /proc must be read and that is not allowed now. */
+/* nullptr if /proc must be read and that is not allowed now. */
 static struct process *current_process(struct target *target, pid_t pid, bool may_block)
 {
     struct process *process = find_process(target, pid);
@@ -252,7 +252,7 @@ static struct process *current_process(struct target *target, pid_t pid, bool ma
     if (process && !stale)
         return process;
     if (!may_block)
-        return NULL;
+        return nullptr;
     if (!process)
         process = add_process(target, pid, "[unknown]");
     read_process(target, process);
@@ -275,7 +275,7 @@ static bool apply_fork(struct target *target, const struct event *event, bool ma
         process->program_started_ns = event->time_ns;
         process->losses_seen = parent->losses_seen;
         process->parent = parent->pid;
-        process->jit = parent->jit ? code_file_hold(parent->jit) : NULL;
+        process->jit = parent->jit ? code_file_hold(parent->jit) : nullptr;
         process->jit_is_inherited = parent->jit;
     }
     name_thread(process, event->tid, name);
@@ -325,7 +325,7 @@ bool target_apply(struct target *target, const struct event *event, bool may_blo
 }
 
 /* A process is kept a little past its end, since a CPU-wide event still samples its teardown. */
-static gboolean is_over(void *pid G_GNUC_UNUSED, void *value, void *context)
+static gboolean is_over(void *, void *value, void *context)
 {
     const struct target *target = context;
     struct process *process = value;

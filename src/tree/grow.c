@@ -54,7 +54,7 @@ struct grower {
     struct row_index index;
     struct placed_stack {
         uint32_t stem_plus_one, node;
-    } * placed;                 /* by stack: where it ended under the last stem that had it */
+    } *placed;                  /* by stack: where it ended under the last stem that had it */
     TABLE_OF(uint32_t) pending; /* stacks still to be placed, the innermost first */
     uint32_t row_of_state[STATE_COUNT];
 };
@@ -139,7 +139,7 @@ static bool keeps_task(const struct view *view, const struct profile_task *task)
     snprintf(tid, sizeof tid, "%" PRId32, task->tid);
     g_auto(GStrv) alternatives = g_strsplit(g_regex_get_pattern(view->thread), "|", -1);
     return g_strv_contains((const char *const *)alternatives, tid) ||
-           g_regex_match(view->thread, task->thread, 0, NULL);
+           g_regex_match(view->thread, task->thread, 0, nullptr);
 }
 
 /* Leaves each sample's stem in leaf_of_sample. */

@@ -24,7 +24,7 @@ void spell_for_folded(char *name, bool leaf)
         *at = ':';
     if (*name == '#')
         *name = '_';
-    char *space = leaf ? strrchr(name, ' ') : NULL;
+    char *space = leaf ? strrchr(name, ' ') : nullptr;
     for (; space && !space[1 + strspn(space + 1, "0123456789.")]; space = strrchr(name, ' '))
         *space = '_';
 }
@@ -50,11 +50,11 @@ struct namer *namer_create(struct tree *tree)
     namer->known =
         g_new0(uint32_t, tree->view.lines ? profile->lines.count : profile->functions.count);
     namer->namesakes = g_hash_table_new(hash_namesake, are_namesakes);
-    namer->scratch = g_string_new(NULL);
+    namer->scratch = g_string_new(nullptr);
     for (uint32_t i = 0; tree->view.threads && i < profile->tasks.count; i++) {
         struct profile_task *task = &profile->tasks.rows[i];
         const bool shared = g_hash_table_contains(namer->namesakes, task);
-        g_hash_table_insert(namer->namesakes, task, shared ? task : NULL);
+        g_hash_table_insert(namer->namesakes, task, shared ? task : nullptr);
     }
     return namer;
 }
@@ -78,7 +78,7 @@ static uint32_t intern_spelling(struct namer *namer, const struct tree_function 
     const uint32_t known = GPOINTER_TO_UINT(g_hash_table_lookup(namer->spellings, key->str));
     if (known)
         return known - 1;
-    TABLE_APPEND(namer->by_spelling, (struct spelling){0});
+    TABLE_APPEND(namer->by_spelling, (struct spelling){});
     g_hash_table_insert(namer->spellings, g_string_chunk_insert(namer->tree->text, key->str),
                         GUINT_TO_POINTER(namer->by_spelling.count));
     return namer->by_spelling.count - 1;

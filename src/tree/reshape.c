@@ -50,8 +50,8 @@ enum { IN_FOCUS = 1, IGNORED = 2, IN_PIVOT = 4, NEEDED = 8 };
 
 static bool row_matches_regex(const struct tree_function *row, const GRegex *regex)
 {
-    return g_regex_match(regex, row->bare_name, 0, NULL) ||
-           (row->line && g_regex_match(regex, row->name, 0, NULL));
+    return g_regex_match(regex, row->bare_name, 0, nullptr) ||
+           (row->line && g_regex_match(regex, row->name, 0, nullptr));
 }
 
 /* For each node, what the frames from the root down to it match. */

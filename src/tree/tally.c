@@ -7,7 +7,7 @@ void tally_nodes(struct tree *tree)
     struct tree_node *nodes = tree->nodes.rows;
     g_free(tree->calls_of_node);
     uint64_t *calls = tree->calls_of_node =
-        profile->mode == MODE_ALLOC ? g_new0(uint64_t, tree->nodes.count + 1) : NULL;
+        profile->mode == MODE_ALLOC ? g_new0(uint64_t, tree->nodes.count + 1) : nullptr;
     for (uint32_t i = 0; i < profile->samples.count; i++) {
         const uint32_t leaf = tree->leaf_of_sample[i];
         if (leaf == NO_ID)

@@ -23,13 +23,13 @@ static struct tree *refuse_size(const char *kind, const char *smaller, GError **
 {
     fail(error, "the %s tree is larger than the limit of %d frames; make it smaller with %s", kind,
          TREE_MAX_NODES, smaller);
-    return NULL;
+    return nullptr;
 }
 
 struct tree *tree_create(const struct profile *profile, const struct view *view, GError **error)
 {
     if (!check_view(profile, view, error))
-        return NULL;
+        return nullptr;
     g_autoptr(Tree) tree = g_new(struct tree, 1);
     *tree = (struct tree){.profile = profile,
                           .view = *view,
@@ -41,7 +41,7 @@ struct tree *tree_create(const struct profile *profile, const struct view *view,
 
     const char *pivot = view->callers_of ?: view->callees_of;
     if (pivot && !tree_require_function(tree, pivot, error))
-        return NULL;
+        return nullptr;
     if (pivot || view->focus || view->ignore)
         narrow_by_frames(tree);
     tally_nodes(tree);
@@ -104,7 +104,7 @@ static bool is_typo_of(const char *text, const char *name)
 bool tree_require_function(const struct tree *tree, const char *name, GError **error)
 {
     enum { MOST_SUGGESTIONS = 5 };
-    const char *similar[MOST_SUGGESTIONS + 1] = {0};
+    const char *similar[MOST_SUGGESTIONS + 1] = {};
     size_t count = 0;
     for (uint32_t i = 0; i < tree->functions.count; i++) {
         const struct tree_function *row = &tree->functions.rows[i];

@@ -46,7 +46,7 @@ static bool has_own_rule(Dwarf_Frame *row, int sp)
 struct rule cfi_reduce(const struct arch *arch, Dwarf_Frame *row)
 {
     bool signal;
-    int column = dwarf_frame_info(row, NULL, NULL, &signal);
+    int column = dwarf_frame_info(row, nullptr, nullptr, &signal);
     struct location ra, fp;
     locate(row, column, &ra);
     if (ra.kind == UNDEFINED)
@@ -117,7 +117,7 @@ uint64_t cfi_omitted_size(const struct arch *arch, Dwarf_Frame *row)
     bool signal;
     struct location ra;
     int64_t offset;
-    locate(row, dwarf_frame_info(row, NULL, NULL, &signal), &ra);
+    locate(row, dwarf_frame_info(row, nullptr, nullptr, &signal), &ra);
     if (!arch->link || signal || as_offset(&ra, &offset) || offset <= 0)
         return 0;
     return (uint64_t)offset + arch->word_size;
@@ -127,14 +127,14 @@ bool cfi_step(const struct arch *arch, Dwarf_Frame *row, struct stack *stack,
               struct registers *registers, bool *interrupted)
 {
     struct step step = {.arch = arch, .row = row, .context = {registers, stack, 0}};
-    int column = dwarf_frame_info(row, NULL, NULL, &step.signal);
+    int column = dwarf_frame_info(row, nullptr, nullptr, &step.signal);
     /* On x86 the column after the general registers is the pc, and expressions read it. */
     if (!arch->link)
         registers_set(registers, arch->register_count, registers->pc);
 
     Dwarf_Op *ops;
     size_t count;
-    struct registers caller = {0};
+    struct registers caller = {};
     if (dwarf_frame_cfa(row, &ops, &count) != 0 ||
         !expression_evaluate(&step.context, ops, count, &step.context.cfa))
         return false;

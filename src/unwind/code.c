@@ -13,7 +13,7 @@ void code_init_file(struct code *code, const struct unwind_table *table, bool ma
 void code_init_process(struct code *code, const struct unwind_input *input)
 {
     code->arch = input->arch;
-    code->table = NULL;
+    code->table = nullptr;
     code->input = input;
     code->may_block = input->may_block;
     code->unreadable = !input->read_code;

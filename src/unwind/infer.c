@@ -9,7 +9,8 @@ enum { LOWEST_MAPPING = 4096 };
 /* Whether a call can have left this word on the stack. */
 static bool is_return_address(struct walk *walk, uint64_t word)
 {
-    const struct code_region *region = word < LOWEST_MAPPING ? NULL : walk_find_caller(walk, &word);
+    const struct code_region *region =
+        word < LOWEST_MAPPING ? nullptr : walk_find_caller(walk, &word);
     struct code code;
     if (!region)
         return false;
@@ -168,7 +169,7 @@ bool step_over_red_zone(struct walk *walk, Dwarf_Frame *row)
 {
     enum { SEARCHED = 4096 };
     struct stack *stack = &walk->stack;
-    struct registers found = {0};
+    struct registers found = {};
     uint64_t sp = walk->registers.values[walk->arch->sp], word;
     stack->lent_address = stack->missed;
     walk->end = UNWIND_UNREADABLE;

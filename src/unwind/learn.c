@@ -19,7 +19,7 @@ static struct described describe(struct unwind_table *table, uint64_t address, b
     out.rule = cfi_reduce(table->arch, row.frame);
     if (row.from_go && out.rule.kind == RULE_SP && !table->arch->link)
         out.rule.source = SOURCE_GO;
-    dwarf_frame_info(row.frame, &out.span.start, &out.span.end, NULL);
+    dwarf_frame_info(row.frame, &out.span.start, &out.span.end, nullptr);
     free(row.frame);
     return out;
 }

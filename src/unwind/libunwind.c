@@ -47,14 +47,14 @@ static int find_proc_info(unw_addr_space_t space, unw_word_t address, unw_proc_i
     return status;
 }
 
-static int access_mem(unw_addr_space_t space G_GNUC_UNUSED, unw_word_t address, unw_word_t *value,
-                      int write, void *data)
+static int access_mem(unw_addr_space_t, unw_word_t address, unw_word_t *value, int write,
+                      void *data)
 {
     struct walk *walk = ((struct libunwind *)data)->walk;
     const struct code_region *region = walk->region;
     size_t size = sizeof *value;
     const uint8_t *bytes =
-        region->table ? table_bytes(region->table, address - region->bias, &size) : NULL;
+        region->table ? table_bytes(region->table, address - region->bias, &size) : nullptr;
     if (write)
         return -UNW_EINVAL;
     /* Zeros serve for the pointer to a personality routine, which is read and not needed. */
@@ -64,8 +64,8 @@ static int access_mem(unw_addr_space_t space G_GNUC_UNUSED, unw_word_t address, 
     return bytes || stack_read(&walk->stack, address, value) ? 0 : -UNW_EINVAL;
 }
 
-static int access_reg(unw_addr_space_t space G_GNUC_UNUSED, unw_regnum_t number, unw_word_t *value,
-                      int write, void *data)
+static int access_reg(unw_addr_space_t, unw_regnum_t number, unw_word_t *value, int write,
+                      void *data)
 {
     const struct unwind_input *input = ((struct libunwind *)data)->walk->input;
     /* libunwind uses DWARF's numbers, with the pc after the general registers. */
@@ -76,13 +76,11 @@ static int access_reg(unw_addr_space_t space G_GNUC_UNUSED, unw_regnum_t number,
     return 0;
 }
 
-static void put_unwind_info(unw_addr_space_t space G_GNUC_UNUSED,
-                            unw_proc_info_t *info G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
+static void put_unwind_info(unw_addr_space_t, unw_proc_info_t *, void *)
 {
 }
 
-static int no_dynamic_info(unw_addr_space_t space G_GNUC_UNUSED, unw_word_t *address,
-                           void *data G_GNUC_UNUSED)
+static int no_dynamic_info(unw_addr_space_t, unw_word_t *address, void *)
 {
     *address = 0;
     return -UNW_ENOINFO;

@@ -1,5 +1,7 @@
 #include "path.h"
 
+#include <stdckdint.h>
+
 /* Instructions to follow: within the time of a walk that may not block, and at most. */
 enum { QUICK_STEPS = 400, MAX_STEPS = 8000 };
 
@@ -10,8 +12,7 @@ bool value_same(struct value a, struct value b)
 
 struct value value_plus(struct value value, int64_t offset)
 {
-    if (offset != 0 &&
-        (value.kind != SUM || __builtin_add_overflow(value.offset, offset, &value.offset)))
+    if (offset != 0 && (value.kind != SUM || ckd_add(&value.offset, value.offset, offset)))
         value.kind = OPAQUE;
     return value;
 }
@@ -21,7 +22,7 @@ static struct value *stored_at(struct path *path, struct value slot)
     for (size_t i = 0; i < path->store_count; i++)
         if (value_same(path->stores[i].slot, slot))
             return &path->stores[i].content;
-    return NULL;
+    return nullptr;
 }
 
 /* Only saves of the frame pointer and the link register are kept for long. */
@@ -85,7 +86,7 @@ struct path trace_begin(struct trace *trace, struct code *code, uint64_t address
 {
     *trace = (struct trace){.code = code,
 
-                            .visited = g_hash_table_new(NULL, NULL),
+                            .visited = g_hash_table_new(nullptr, nullptr),
                             .steps_left = code->may_block ? MAX_STEPS : QUICK_STEPS};
     struct path path = {.address = address};
     for (uint8_t i = 0; i < code->arch->register_count; i++)
@@ -128,7 +129,7 @@ enum flow trace_advance(struct trace *trace, struct path *path)
 
 bool trace_take_pending(struct trace *trace, struct path *path)
 {
-    g_autofree struct path *next = trace->steps_left ? g_queue_pop_head(&trace->pending) : NULL;
+    g_autofree struct path *next = trace->steps_left ? g_queue_pop_head(&trace->pending) : nullptr;
     if (next)
         *path = *next;
     return next;

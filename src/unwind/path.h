@@ -9,7 +9,7 @@ enum { MOVED_SP = ARCH_MAX_REGISTERS };
 
 /* A value in terms of the registers at the start of the trace. */
 struct value {
-    enum __attribute__((packed)) { OPAQUE, SUM, LOADED } kind; /* LOADED: the word at the sum */
+    enum : uint8_t { OPAQUE, SUM, LOADED } kind; /* LOADED: the word at the sum */
     uint8_t base;
     int32_t offset;
 };

@@ -43,7 +43,7 @@ static bool screen_program(const unsigned char *ident, struct cursor program, ui
             cfi_read_encoded(ident, &program, encoding);
         const char *kind = opcode < DW_CFA_advance_loc        ? operands[opcode]
                            : (opcode & 0xc0) == DW_CFA_offset ? "n"
-                                                              : NULL;
+                                                              : nullptr;
         for (; kind && *kind; kind++) {
             const bool fixed = g_ascii_isdigit(*kind);
             const uint64_t number = fixed ? (uint64_t)(*kind - '0') : cursor_uleb(&program);
@@ -59,7 +59,7 @@ static bool screen_program(const unsigned char *ident, struct cursor program, ui
 /* Steps to the next entry. One that libdw cannot read passes, since libdw will not run it. */
 static bool screen_entry(Elf *elf, Elf_Data *data, bool is_eh_frame, Dwarf_Off *offset)
 {
-    const unsigned char *ident = (const unsigned char *)elf_getident(elf, NULL);
+    const unsigned char *ident = (const unsigned char *)elf_getident(elf, nullptr);
     struct cfi_function function;
     if (!cfi_next_function(ident, data, is_eh_frame, offset, &function))
         return true;
@@ -79,7 +79,7 @@ static bool screen_entry(Elf *elf, Elf_Data *data, bool is_eh_frame, Dwarf_Off *
 
 bool screen_section(Elf *elf, Elf_Scn *section, bool is_eh_frame)
 {
-    Elf_Data *data = elf_getdata(section, NULL);
+    Elf_Data *data = elf_getdata(section, nullptr);
     for (Dwarf_Off offset = 0; data && data->d_buf && offset < data->d_size;)
         if (!screen_entry(elf, data, is_eh_frame, &offset))
             return false;

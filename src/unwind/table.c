@@ -11,7 +11,7 @@ struct unwind_table *unwind_table_create(Elf *elf)
     table->elf = elf;
     table->segments = g_array_new(false, false, sizeof(struct segment));
     table->stubs = g_array_new(false, false, sizeof(struct span));
-    table->rows = g_hash_table_new_full(NULL, NULL, NULL, free);
+    table->rows = g_hash_table_new_full(nullptr, nullptr, nullptr, free);
     rule_cache_init(&table->cache);
     return table;
 }
@@ -53,10 +53,11 @@ static void read_sections(struct unwind_table *table)
     size_t names;
     if (elf_getshdrstrndx(table->elf, &names) != 0)
         return;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(table->elf, section));) {
+    for (Elf_Scn *section = nullptr; (section = elf_nextscn(table->elf, section));) {
         GElf_Shdr header;
-        const char *name =
-            gelf_getshdr(section, &header) ? elf_strptr(table->elf, names, header.sh_name) : NULL;
+        const char *name = gelf_getshdr(section, &header)
+                               ? elf_strptr(table->elf, names, header.sh_name)
+                               : nullptr;
         if (!name)
             continue;
         struct span span = {header.sh_addr, header.sh_addr + header.sh_size};
@@ -87,7 +88,7 @@ static void read_sections(struct unwind_table *table)
 static Dwarf_Frame *find_frame(Dwarf_CFI *cfi, uint64_t address)
 {
     Dwarf_Frame *frame;
-    return cfi && dwarf_cfi_addrframe(cfi, address, &frame) == 0 ? frame : NULL;
+    return cfi && dwarf_cfi_addrframe(cfi, address, &frame) == 0 ? frame : nullptr;
 }
 
 /* Without a search table, libdw indexes entries until one matches. None matches this address, so
@@ -118,7 +119,7 @@ struct cfi_index table_index(const struct unwind_table *table)
     size_t size = table->eh_frame_hdr.end - table->eh_frame_hdr.start;
     const uint8_t *bytes = table_bytes(table, table->eh_frame_hdr.start, &size);
     return bytes ? cfi_index_read(cursor_over(bytes, size), table->eh_frame_hdr.start)
-                 : (struct cfi_index){0};
+                 : (struct cfi_index){};
 }
 
 const uint8_t *table_bytes(const struct unwind_table *table, uint64_t address, size_t *size)
@@ -131,7 +132,7 @@ const uint8_t *table_bytes(const struct unwind_table *table, uint64_t address, s
         }
     }
     *size = 0;
-    return NULL;
+    return nullptr;
 }
 
 bool table_in_plt(const struct unwind_table *table, uint64_t address)
@@ -147,14 +148,14 @@ static Dwarf_Frame *past_landing_pad(const struct unwind_table *table, Dwarf_Fra
                                      uint64_t address)
 {
     struct span row;
-    dwarf_frame_info(frame, &row.start, &row.end, NULL);
+    dwarf_frame_info(frame, &row.start, &row.end, nullptr);
     size_t size = table->arch->direct_call_size;
     if (row.start != address || row.end != address + size)
         return frame;
     const uint8_t *code = table_bytes(table, address, &size);
     Dwarf_Frame *next = table->arch->decode(code, size, address).flow == FLOW_PADDING
                             ? find_frame(table->eh_frame, row.end)
-                            : NULL;
+                            : nullptr;
     if (next)
         free(frame);
     return next ?: frame;
@@ -163,7 +164,7 @@ static Dwarf_Frame *past_landing_pad(const struct unwind_table *table, Dwarf_Fra
 struct row table_find_row(struct unwind_table *table, uint64_t address, bool may_block)
 {
     Dwarf_Frame *frame =
-        screen_address(table, address) ? find_frame(table->eh_frame, address) : NULL;
+        screen_address(table, address) ? find_frame(table->eh_frame, address) : nullptr;
     if (frame)
         return (struct row){.frame = table->arch->link ? past_landing_pad(table, frame, address)
                                                        : frame};
@@ -171,7 +172,7 @@ struct row table_find_row(struct unwind_table *table, uint64_t address, bool may
         if (!may_block)
             return (struct row){.would_block = true};
         table->debug_frame_unread = false;
-        table->dwarf = dwarf_begin_elf(table->elf, DWARF_C_READ, NULL);
+        table->dwarf = dwarf_begin_elf(table->elf, DWARF_C_READ, nullptr);
         if (screen_section(table->elf, table->debug_frame_section, false))
             table->debug_frame = indexed(dwarf_getcfi(table->dwarf));
     }

@@ -26,7 +26,7 @@ struct unwind_table {
     struct rule_cache cache;
     Elf *elf;
     bool opened;
-    const struct arch *arch; /* NULL if the file cannot be used */
+    const struct arch *arch; /* nullptr if the file cannot be used */
     GArray *segments;        /* of struct segment */
     uint64_t entry;
     struct span eh_frame_hdr;
@@ -34,7 +34,7 @@ struct unwind_table {
     GArray *stubs;   /* of struct span: every kind of PLT */
     bool is_go;
     Dwarf_CFI *eh_frame;
-    Elf_Scn *eh_frame_section, *debug_frame_section; /* or NULL */
+    Elf_Scn *eh_frame_section, *debug_frame_section; /* or nullptr */
     bool debug_frame_unread;
     Dwarf *dwarf;
     Dwarf_CFI *debug_frame;
@@ -44,7 +44,7 @@ struct unwind_table {
 /* Slow the first time. The functions below need an open table. */
 void table_open(struct unwind_table *table);
 
-/* The file's bytes at an address, or NULL. `size` is lowered to what there is. */
+/* The file's bytes at an address, or nullptr. `size` is lowered to what there is. */
 const uint8_t *table_bytes(const struct unwind_table *table, uint64_t address, size_t *size);
 /* With one, entries are screened as they are needed rather than all at once. */
 struct cfi_index table_index(const struct unwind_table *table);
@@ -52,7 +52,7 @@ bool table_in_plt(const struct unwind_table *table, uint64_t address);
 
 /* The CFI for an address. */
 struct row {
-    Dwarf_Frame *frame; /* the caller frees it; NULL if there is none */
+    Dwarf_Frame *frame; /* the caller frees it; nullptr if there is none */
     bool from_go;
     bool would_block;
 };

@@ -228,7 +228,7 @@ struct rule trace_frame_size(struct code *code, uint64_t prologue, uint64_t addr
 {
     const struct arch *arch = code->arch;
     __attribute__((cleanup(trace_end))) struct trace trace;
-    struct path path = trace_begin(&trace, code, prologue), at_switch = {0};
+    struct path path = trace_begin(&trace, code, prologue), at_switch = {};
     struct rule answer = rule_of_kind(RULE_NONE);
     const struct value *sp = &path.registers[arch->sp], *fp = &path.registers[arch->fp];
     for (uint64_t unreached = prologue;;) {

@@ -273,7 +273,7 @@ static void walk_from_leaf(struct walk *walk)
     walk->count = walk->sp_unsure_at = 0;
     walk->region = input->lookup(input->space, input->registers->pc);
     if (!walk->region) {
-        walk->unwinder->frames[walk->count++] = (struct frame){NULL, input->registers->pc};
+        walk->unwinder->frames[walk->count++] = (struct frame){nullptr, input->registers->pc};
         walk_stop(walk, UNWIND_NO_CODE);
     } else if (walk->method == UNWIND_LIBUNWIND) {
         libunwind_walk(walk);

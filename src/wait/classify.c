@@ -70,10 +70,10 @@ struct classifier *classifier_create(const struct profile *profile, const GRegex
     struct classifier *classifier = g_new0(struct classifier, 1);
     classifier->profile = profile;
     for (size_t i = 0; i < G_N_ELEMENTS(patterns); i++)
-        classifier->regexes[i] = g_regex_new(patterns[i], 0, 0, NULL);
-    classifier->regexes[TRAIT_IDLE_FOR_USER] = idle_in ? g_regex_ref((GRegex *)idle_in) : NULL;
+        classifier->regexes[i] = g_regex_new(patterns[i], 0, 0, nullptr);
+    classifier->regexes[TRAIT_IDLE_FOR_USER] = idle_in ? g_regex_ref((GRegex *)idle_in) : nullptr;
     classifier->traits = g_array_new(false, true, sizeof(uint16_t));
-    classifier->call_of_stack = g_hash_table_new(NULL, NULL);
+    classifier->call_of_stack = g_hash_table_new(nullptr, nullptr);
     return classifier;
 }
 
@@ -105,7 +105,7 @@ static unsigned traits_of_location(struct classifier *classifier, uint32_t locat
         for (unsigned trait = 0; trait < TRAIT_COUNT; trait++)
             if (classifier->regexes[trait] &&
                 g_regex_match(classifier->regexes[trait], name_at(profile, location, line), 0,
-                              NULL))
+                              nullptr))
                 *traits |= (uint16_t)(1 << trait);
     }
     return *traits;

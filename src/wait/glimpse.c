@@ -61,7 +61,7 @@ struct glimpse *glimpse_of_sample(const struct event *event, const struct unwind
 
 struct glimpse *glimpse_ref(struct glimpse *glimpse)
 {
-    return glimpse ? g_atomic_rc_box_acquire(glimpse) : NULL;
+    return glimpse ? g_atomic_rc_box_acquire(glimpse) : nullptr;
 }
 
 void glimpse_unref(struct glimpse *glimpse)

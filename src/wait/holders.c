@@ -15,10 +15,11 @@ static struct thread *find_owner(const struct timelines *timelines, struct threa
         return find_thread(timelines, owner);
     GHashTableIter threads;
     g_hash_table_iter_init(&threads, timelines->threads);
-    for (struct thread *thread = NULL; g_hash_table_iter_next(&threads, NULL, (void **)&thread);)
+    for (struct thread *thread = nullptr;
+         g_hash_table_iter_next(&threads, nullptr, (void **)&thread);)
         if (thread->pid == waiter->pid && has_inner_tid(thread, owner))
             return thread;
-    return NULL;
+    return nullptr;
 }
 
 /* Makes `last_seen` the stack of a blocked holder as it is now. The timeline lags, so it is the
@@ -41,7 +42,7 @@ static bool see_blocked(struct timelines *timelines, struct thread *holder)
     return true;
 }
 
-/* The holder's stack from between two readings that both gave it as the owner, or NULL. */
+/* The holder's stack from between two readings that both gave it as the owner, or nullptr. */
 static struct glimpse *see_holder(struct timelines *timelines, const struct thread *waiter,
                                   struct thread *holder, pid_t owner)
 {
@@ -61,7 +62,7 @@ static struct glimpse *see_holder(struct timelines *timelines, const struct thre
     struct glimpse *sampled = holder->last_seen;
     const bool is_between = sampled && sampled->time_ns > waiter->holder_read_ns &&
                             sampled->time_ns <= waiter->counted_ns;
-    return is_between ? sampled : NULL;
+    return is_between ? sampled : nullptr;
 }
 
 static void change_holder(struct timelines *timelines, struct thread *waiter,
@@ -114,7 +115,7 @@ static pid_t owner_in_round(struct timelines *timelines, const struct thread *wa
 void follow_holder(struct timelines *timelines, struct thread *waiter)
 {
     const pid_t owner = owner_in_round(timelines, waiter);
-    struct thread *holder = owner > 0 ? find_owner(timelines, waiter, owner) : NULL;
+    struct thread *holder = owner > 0 ? find_owner(timelines, waiter, owner) : nullptr;
     const bool goes_on =
         waiter->holder.kind == HOLDER_THREAD && waiter->holder_round + 1 == timelines->round;
     const bool changed = waiter->holder.tid != (holder ? holder->tid : owner);
@@ -136,7 +137,7 @@ void follow_holder(struct timelines *timelines, struct thread *waiter)
         change_holder(timelines, waiter, holder, owner);
 
     struct glimpse *glimpse =
-        holder ? glimpse_ref(see_holder(timelines, waiter, holder, owner)) : NULL;
+        holder ? glimpse_ref(see_holder(timelines, waiter, holder, owner)) : nullptr;
     /* A sample of a running thread has no site, and holds for its moment alone. */
     waiter->holder_stood_still = glimpse && glimpse == waiter->holder.glimpse && glimpse->site.arch;
     if (waiter->holder_stood_still || (glimpse && glimpse != waiter->holder.glimpse))

@@ -34,7 +34,7 @@ bool look_at_schedstat(pid_t pid, pid_t tid, struct schedstat *stat)
 char look_at_state(pid_t pid, pid_t tid)
 {
     char line[LINE_SIZE];
-    const char *name_end = read_line(pid, tid, "stat", line) ? NULL : strrchr(line, ')');
+    const char *name_end = read_line(pid, tid, "stat", line) ? nullptr : strrchr(line, ')');
     return (char)(name_end && name_end[1] ? name_end[2] : '\0');
 }
 
@@ -68,7 +68,7 @@ static enum wait_call call_of_select(pid_t tid, uint32_t count, const uint64_t s
 {
     unsigned listed = 0;
     for (int i = 0; i < 2; i++) {
-        fd_set set = {0};
+        fd_set set = {};
         if (sets[i] &&
             (count > FD_SETSIZE || !proc_read_memory(tid, sets[i], &set, (count + 7) / 8)))
             return CALL_NET;
@@ -101,7 +101,7 @@ static void settle_call(struct wait_site *site, pid_t pid, pid_t tid)
 static const struct arch *arch_at(const struct task *task, uint64_t pc, uint64_t sp)
 {
     const struct code_region *region = target_find_code(task->space, pc);
-    Elf *elf = region && region->module ? region->module->unwind_elf : NULL;
+    Elf *elf = region && region->module ? region->module->unwind_elf : nullptr;
     const bool narrow = elf ? gelf_getclass(elf) == ELFCLASS32 : (pc | sp) <= UINT32_MAX;
     return narrow ? arch_host_compat() : arch_host();
 }
@@ -138,12 +138,12 @@ struct glimpse *look_at_sample(struct looker *looker, const struct event *event)
     const struct sample *sample = &event->sample;
     struct task task;
     if (!sample->arch || !target_task(looker->target, event->pid, event->tid, true, &task))
-        return NULL;
+        return nullptr;
     struct registers registers;
     arch_read_perf_registers(sample->arch, sample->registers, &registers);
     const struct unwind_result walk =
         target_walk(looker->target, looker->unwinder, &task, sample, &registers, true);
-    return glimpse_create(&(struct wait_site){0}, event->time_ns, &walk);
+    return glimpse_create(&(struct wait_site){}, event->time_ns, &walk);
 }
 
 static struct glimpse *look_without_permission(struct looker *looker, pid_t pid, pid_t tid)
@@ -158,7 +158,7 @@ static struct glimpse *look_without_permission(struct looker *looker, pid_t pid,
                   ? "kernel.yama.ptrace_scope is 3, which binds root too, until the next boot."
                   : "Run errbar as root, or with CAP_SYS_PTRACE.");
     const struct wait_site site = {.call = call_of_wchan(pid, tid)};
-    return site.call ? glimpse_create(&site, now_ns(), &(struct unwind_result){0}) : NULL;
+    return site.call ? glimpse_create(&site, now_ns(), &(struct unwind_result){}) : nullptr;
 }
 
 struct glimpse *look_at_thread(struct looker *looker, pid_t pid, pid_t tid)
@@ -171,18 +171,18 @@ struct glimpse *look_at_thread(struct looker *looker, pid_t pid, pid_t tid)
     /* The call's number and its six arguments, or only -1; then sp and pc. */
     uint64_t words[9];
     size_t count = 0;
-    for (char *next = line, *end = NULL; count < G_N_ELEMENTS(words); next = end, count++) {
+    for (char *next = line, *end = nullptr; count < G_N_ELEMENTS(words); next = end, count++) {
         words[count] = strtoull(next, &end, 0);
         if (end == next)
             break;
     }
     if (count < 3 || !words[count - 1])
-        return NULL;
+        return nullptr;
     const uint64_t sp = words[count - 2], pc = words[count - 1];
     struct task task;
     if (!target_task(looker->target, pid, tid, looker->may_block, &task)) {
         looker->would_block = true;
-        return NULL;
+        return nullptr;
     }
     struct wait_site site = {.arch = arch_at(&task, pc, sp)};
     if (site.arch && count == G_N_ELEMENTS(words)) {
@@ -192,9 +192,9 @@ struct glimpse *look_at_thread(struct looker *looker, pid_t pid, pid_t tid)
     }
     settle_call(&site, pid, tid);
     const struct unwind_result walk =
-        site.arch ? walk_stack(looker, &task, &site, pc, sp) : (struct unwind_result){0};
+        site.arch ? walk_stack(looker, &task, &site, pc, sp) : (struct unwind_result){};
     looker->would_block |= walk.end == UNWIND_WOULD_BLOCK;
-    return walk.end == UNWIND_WOULD_BLOCK ? NULL : glimpse_create(&site, now_ns(), &walk);
+    return walk.end == UNWIND_WOULD_BLOCK ? nullptr : glimpse_create(&site, now_ns(), &walk);
 }
 
 void looker_deinit(struct looker *looker)

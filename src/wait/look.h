@@ -44,10 +44,10 @@ struct looker {
 };
 
 void looker_deinit(struct looker *looker);
-/* NULL if the thread is not blocked, or on giving up. The caller must make sure that it did not run
- * meanwhile. */
+/* nullptr if the thread is not blocked, or on giving up. The caller must make sure that it did not
+ * run meanwhile. */
 struct glimpse *look_at_thread(struct looker *looker, pid_t pid, pid_t tid);
-/* The user stack of a sample, or NULL if it has none. Slow work must be allowed. */
+/* The user stack of a sample, or nullptr if it has none. Slow work must be allowed. */
 struct glimpse *look_at_sample(struct looker *looker, const struct event *event);
 
 /* Fills in the call and its name. */

@@ -48,7 +48,7 @@ static void redeal(struct timelines *timelines, struct thread *thread, struct sc
                    int64_t running_short_ns)
 {
     const double period = (double)timelines->setup.period;
-    int64_t had[ACTIVITY_COUNT] = {0};
+    int64_t had[ACTIVITY_COUNT] = {};
     take_back_hits(timelines, thread, had);
     thread->reading_ns = 0;
     thread->woken_ns = (int64_t)(truth.delay_ns - thread->preempted_ns);

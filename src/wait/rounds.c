@@ -48,7 +48,7 @@ static bool visit_blocked(struct timelines *timelines, struct thread *thread, ui
     /* A wait that may stand in for unread ones must have had the same chance to be read. */
     if (!thread->looked && (due || thread->sampled_by_chance))
         thread->looked = look_at_thread(&timelines->looker, thread->pid, thread->tid);
-    const struct wait_site *site = thread->looked ? &thread->looked->site : NULL;
+    const struct wait_site *site = thread->looked ? &thread->looked->site : nullptr;
     if (!site)
         return !due || timelines->looker.would_block ||
                thread->counted_ns - thread->began_ns < NS_PER_S;

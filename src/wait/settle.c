@@ -99,7 +99,7 @@ static void settle_wake_ups(struct timelines *timelines, struct thread *thread)
 {
     const int64_t period = (int64_t)timelines->setup.period;
     while (thread->woken_ns - thread->woken_counted_ns > thread->woken_threshold_ns) {
-        struct stretch *nearest = NULL;
+        struct stretch *nearest = nullptr;
         for (uint32_t i = 0; i < thread->stretches.count; i++) {
             struct stretch *stretch = &thread->stretches.rows[i];
             if (stretch->sample.activity == ACTIVITY_BLOCKED && stretch->sample.hits &&
@@ -163,7 +163,7 @@ static void drop_stand_ins(struct unseen *unseen)
 {
     while (unseen->stand_ins.count)
         glimpse_unref(unseen->stand_ins.rows[--unseen->stand_ins.count].glimpse);
-    unseen->lengths = (struct lengths){0};
+    unseen->lengths = (struct lengths){};
 }
 
 void settle_lost(struct timelines *timelines, struct thread *thread, uint64_t runnable,

@@ -16,7 +16,7 @@ enum { TRIES = 3, RING_SIZE = 512 << 10 };
 struct sighting {
     pid_t tid;
     char state;              /* the letter of /proc */
-    struct glimpse *glimpse; /* or NULL */
+    struct glimpse *glimpse; /* or nullptr */
     bool sampled;
     pid_t owner; /* as mutex_owner gives it */
     struct schedstat before;
@@ -49,7 +49,7 @@ static struct sighting *find_sighting(const struct survey *survey, pid_t tid)
 
 static bool has_stood_still(const struct survey *survey, const struct sighting *sighting)
 {
-    struct schedstat now = {0};
+    struct schedstat now = {};
     look_at_schedstat(survey->pid, sighting->tid, &now);
     return now.arrivals == sighting->before.arrivals;
 }
@@ -91,9 +91,9 @@ static void take_sample(void *context, const struct event *event)
 
 static void sample_running(struct survey *survey)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     const struct sampler_options options = {.period = PERIOD_NS, .ring_size = RING_SIZE};
-    g_autoptr(Sampler) sampler = sampler_create(&options, NULL, &error);
+    g_autoptr(Sampler) sampler = sampler_create(&options, nullptr, &error);
     for (uint32_t i = 0; !error && i < survey->sightings.count; i++)
         if (is_unseen(&survey->sightings.rows[i]))
             sampler_follow_thread(sampler, survey->sightings.rows[i].tid, &error);
@@ -163,7 +163,7 @@ static void name_threads(const struct survey *survey, const struct symbol_option
     symbolizer_resolve(symbolizer, true);
     symbolizer_destroy(symbolizer);
 
-    struct classifier *classifier = classifier_create(snapshot->profile, NULL);
+    struct classifier *classifier = classifier_create(snapshot->profile, nullptr);
     for (uint32_t i = 0; i < survey->sightings.count; i++) {
         const struct sighting *sighting = &survey->sightings.rows[i];
         struct thread_snapshot thread = describe_thread(classifier, sighting, placed[i]);
@@ -180,7 +180,7 @@ static void translate_holders(struct snapshot *snapshot)
     if (look_at_inner_tid(snapshot->pid, snapshot->pid) == snapshot->pid)
         return;
     struct thread_snapshot *threads = snapshot->threads.rows;
-    g_autoptr(GHashTable) outer = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) outer = g_hash_table_new(nullptr, nullptr);
     for (uint32_t i = 0; i < snapshot->threads.count; i++)
         g_hash_table_insert(outer,
                             GINT_TO_POINTER(look_at_inner_tid(snapshot->pid, threads[i].tid)),
@@ -223,7 +223,7 @@ static void find_deadlocks(const struct survey *survey, struct snapshot *snapsho
     }
 }
 
-static void release_module(void *context G_GNUC_UNUSED, struct module *module)
+static void release_module(void *, struct module *module)
 {
     module_unref(module);
 }
@@ -234,10 +234,10 @@ struct snapshot *snapshot_take(pid_t pid, const struct symbol_options *symbols, 
     g_autofree char *status = proc_read("/proc/%d/status", pid);
     if (!status) {
         fail(error, "there is no process %d", pid);
-        return NULL;
+        return nullptr;
     }
     pid = (pid_t)proc_field_number(status, "Tgid:", pid);
-    struct survey survey = {pid, .looker = {.target = target_create(release_module, NULL),
+    struct survey survey = {pid, .looker = {.target = target_create(release_module, nullptr),
                                             .unwinder = unwinder_create(UNWIND_AUTO),
                                             .notes = notes,
                                             .may_block = true}};

@@ -119,7 +119,7 @@ static bool add_sample(struct sorter *sorter, const struct wait_sample *sample,
     struct sample_key key = {.stack =
                                  verdict.state == STATE_RUNNING ? placed.stack : placed.user_stack,
                              .run = sorter->run,
-                             .state = (uint8_t)verdict.state};
+                             .state = verdict.state};
     key.mark = key.stack == NO_ID                    ? MARK_UNSAMPLED
                : sample->glimpse->end == UNWIND_ROOT ? MARK_WHOLE
                                                      : MARK_TRUNCATED;

@@ -9,7 +9,7 @@ static void forget_stretch(struct thread *thread)
     g_clear_pointer(&thread->looked, glimpse_unref);
     glimpse_unref(thread->holder.glimpse);
     glimpse_unref(thread->earlier_holder.glimpse);
-    thread->holder = thread->earlier_holder = (struct holder){0};
+    thread->holder = thread->earlier_holder = (struct holder){};
     thread->holder_taken_ns = 0;
     thread->sampled_by_chance = false;
 }
@@ -37,7 +37,7 @@ struct timelines *timelines_create(const struct timelines_setup *setup)
         .setup = *setup,
         .looker = {.target = setup->target, .unwinder = setup->unwinder, .notes = setup->notes},
         .random = g_rand_new(),
-        .threads = g_hash_table_new_full(NULL, NULL, NULL, free_thread),
+        .threads = g_hash_table_new_full(nullptr, nullptr, nullptr, free_thread),
         .watched = g_array_new(false, false, sizeof(pid_t)),
         .window_start_ns = setup->start_ns};
     *setup->round_ns = 0;
@@ -108,7 +108,7 @@ void timelines_discover(struct timelines *timelines, pid_t pid)
 
 void timelines_discover_cgroup(struct timelines *timelines, const char *folder)
 {
-    g_autoptr(GPtrArray) folders = folder ? proc_cgroup_tree(folder) : NULL;
+    g_autoptr(GPtrArray) folders = folder ? proc_cgroup_tree(folder) : nullptr;
     for (guint at = 0; at < (folders ? folders->len : 1); at++) {
         g_autoptr(GArray) pids =
             folders ? proc_cgroup_processes(folders->pdata[at]) : proc_processes();
@@ -200,7 +200,7 @@ static void change_activity(struct timelines *timelines, struct thread *thread,
     if (thread->activity != ACTIVITY_RUNNING)
         end_stretch(timelines, thread);
     thread->activity = activity;
-    thread->as_found = (struct schedstat){0};
+    thread->as_found = (struct schedstat){};
     thread->began_ns = thread->hits_since_ns = thread->counted_ns;
     thread_watch(timelines, thread);
 }
@@ -271,10 +271,10 @@ static void check_presumed_running(struct thread *thread)
     if (thread->as_found.arrivals && look_at_schedstat(thread->pid, thread->tid, &now) &&
         (now.run_ns == thread->as_found.run_ns || now.arrivals != thread->as_found.arrivals))
         thread->activity = ACTIVITY_RUNNABLE;
-    thread->as_found = (struct schedstat){0};
+    thread->as_found = (struct schedstat){};
 }
 
-/* No record tells that a thread left the cgroup. `members` is NULL if there is none to leave. */
+/* No record tells that a thread left the cgroup. `members` is nullptr if there is none to leave. */
 static bool has_left(const struct thread *thread, GHashTable *members, const struct tick *tick)
 {
     return members && !g_hash_table_contains(members, GINT_TO_POINTER(thread->tid)) &&
@@ -307,7 +307,7 @@ static void apply_tick(struct timelines *timelines, const struct event *event)
 {
     notice_stall(timelines, event->time_ns);
     const char *cgroup = timelines->setup.cgroup;
-    g_autoptr(GHashTable) members = cgroup ? proc_cgroup_threads(cgroup) : NULL;
+    g_autoptr(GHashTable) members = cgroup ? proc_cgroup_threads(cgroup) : nullptr;
     g_autoptr(GList) threads = g_hash_table_get_values(timelines->threads);
     for (const GList *link = threads; link; link = link->next)
         tick_thread(timelines, link->data, members, event);
@@ -361,7 +361,7 @@ void timelines_add_sample(struct timelines *timelines, const struct event *event
         return;
     if (thread->activity != ACTIVITY_RUNNING) /* its switch was lost */
         change_activity(timelines, thread, ACTIVITY_RUNNING, event->time_ns);
-    thread->as_found = (struct schedstat){0};
+    thread->as_found = (struct schedstat){};
     struct glimpse *glimpse = glimpse_of_sample(event, walk, timelines->setup.kernel);
     if (cause == SAMPLE_AT_PERIOD) {
         settle_cpu_sample(timelines, thread, glimpse);

@@ -74,7 +74,7 @@ static void take_part(struct cursor *input, size_t size, uint8_t *to)
 static const struct code_region *find_region(void *space, uint64_t address)
 {
     const struct code_region *region = space;
-    return address >= region->start && address < region->end ? region : NULL;
+    return address >= region->start && address < region->end ? region : nullptr;
 }
 
 static void walk_from_several_places(const struct arch *arch, enum unwind_method method,

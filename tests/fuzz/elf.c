@@ -7,7 +7,7 @@
 
 enum { MOST_SECTIONS = 6, PLACES_IN_SECTION = 12 };
 
-static const struct code_region *find_region(void *region, uint64_t address G_GNUC_UNUSED)
+static const struct code_region *find_region(void *region, uint64_t)
 {
     return region;
 }
@@ -32,13 +32,13 @@ static void unwind_at(struct unwinder *unwinder, const struct arch *arch,
 
 static void visit_code(struct module *module, struct symbolizer *symbolizer)
 {
-    GElf_Ehdr header = {0};
+    GElf_Ehdr header = {};
     gelf_getehdr(module->names_elf, &header);
     const struct arch *arch = arch_for_machine(header.e_machine) ?: arch_host();
     struct unwinder *unwinder = unwinder_create(UNWIND_AUTO);
     struct code_region region = {0,      UINT64_MAX, 0, unwind_table_create(module->unwind_elf),
                                  module, false};
-    struct section section = {0};
+    struct section section = {};
     for (int seen = 0; seen < MOST_SECTIONS && section_next(module->names_elf, &section);) {
         for (uint64_t i = 0; i < PLACES_IN_SECTION && section_is_code(&section); i++) {
             const uint64_t address =
@@ -65,8 +65,8 @@ int fuzz_elf(const uint8_t *bytes, size_t size)
     module->names_elf = elf_memory(copy, size);
 
     g_autoptr(Profile) profile = profile_create(MODE_CPU);
-    const struct symbol_options options = {0};
-    struct symbolizer *symbolizer = symbolizer_create(&options, NULL);
+    const struct symbol_options options = {};
+    struct symbolizer *symbolizer = symbolizer_create(&options, nullptr);
     symbolizer_begin(symbolizer, profile);
     visit_code(module, symbolizer);
     symbolizer_resolve(symbolizer, true);

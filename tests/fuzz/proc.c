@@ -14,7 +14,7 @@ static void read_as_kallsyms(const uint8_t *bytes, size_t size)
 {
     scoped_fd int fd = file_holding(bytes, size);
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
-    struct kernel_names *names = kernel_names_create(path, NULL);
+    struct kernel_names *names = kernel_names_create(path, nullptr);
     for (uint64_t address = 0xff; address != UINT64_MAX; address = address << 8 | 0xff) {
         const char *name = kernel_name(names, address);
         g_assert(!name || strlen(name) < size);

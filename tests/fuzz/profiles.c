@@ -6,11 +6,11 @@
 
 static GBytes *written(const struct tree *tree, const struct format *format, unsigned choice)
 {
-    char *text = NULL;
+    char *text = nullptr;
     size_t size = 0;
     FILE *file = open_memstream(&text, &size);
     const struct format_options options = {.bounds = choice & 1, .width = choice & 2 ? 50 : 0};
-    const bool done = format->write(tree, &options, file, NULL);
+    const bool done = format->write(tree, &options, file, nullptr);
     fclose(file);
     g_assert(done);
     /* The page's own source has tabs, and the saved profile is no text. */
@@ -21,9 +21,9 @@ static GBytes *written(const struct tree *tree, const struct format *format, uns
 
 static struct profile *read_bytes(const void *bytes, size_t size, uint64_t samples)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     FILE *file = fmemopen((void *)bytes, size, "r");
-    struct profile *profile = profile_read(file, "input", samples, NULL, &error);
+    struct profile *profile = profile_read(file, "input", samples, nullptr, &error);
     fclose(file);
     g_assert(!profile != !error);
     return profile;
@@ -49,9 +49,9 @@ static void check_saving(const struct tree *tree)
 {
     g_autoptr(GBytes) saved = written(tree, format_named("pprof"), 0);
     g_autoptr(Profile) loaded =
-        read_bytes(g_bytes_get_data(saved, NULL), g_bytes_get_size(saved), 0);
+        read_bytes(g_bytes_get_data(saved, nullptr), g_bytes_get_size(saved), 0);
     g_assert(loaded);
-    g_autoptr(Tree) again = tree_create(loaded, &tree->view, NULL);
+    g_autoptr(Tree) again = tree_create(loaded, &tree->view, nullptr);
     g_autoptr(GBytes) before = written(tree, format_named("folded"), 0);
     g_autoptr(GBytes) after = written(again, format_named("folded"), 0);
     g_assert(g_bytes_equal(before, after));
@@ -67,7 +67,7 @@ static void check_profile(const struct profile *profile, size_t size)
                               .no_inline = choice & 16,
                               .invert = choice & 32,
                               .min_share = choice & 64 ? 0.1 : 0};
-    g_autoptr(Tree) tree = tree_create(profile, &view, NULL);
+    g_autoptr(Tree) tree = tree_create(profile, &view, nullptr);
     check_sums(tree);
     const size_t format = size % (G_N_ELEMENTS(names) + 1);
     if (format < G_N_ELEMENTS(names))
@@ -86,8 +86,8 @@ int fuzz_folded(const uint8_t *bytes, size_t size)
 
 int fuzz_pprof(const uint8_t *bytes, size_t size)
 {
-    g_autoptr(GError) error = NULL;
-    g_autoptr(Profile) profile = pprof_read(bytes, size, NULL, &error);
+    g_autoptr(GError) error = nullptr;
+    g_autoptr(Profile) profile = pprof_read(bytes, size, nullptr, &error);
     g_assert(!profile != !error);
     if (profile)
         check_profile(profile, size);

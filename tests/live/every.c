@@ -9,7 +9,7 @@
 
 static long number_from(const char *command)
 {
-    return (long)g_ascii_strtoll(run_ok("%s", command), NULL, 10);
+    return (long)g_ascii_strtoll(run_ok("%s", command), nullptr, 10);
 }
 
 static void assert_whole_files(const char *pattern, long least)
@@ -71,10 +71,10 @@ TEST(a_failed_write_loses_only_its_window)
     const pid_t target = start("sleep 100");
     const pid_t errbar = start("errbar -p %d --every 20ms -o w.pb.gz 2> >(exec cat >err)", target);
     wait_until("[ -e w_001.pb.gz ]");
-    ck_assert(prlimit(errbar, RLIMIT_FSIZE, &(struct rlimit){10, RLIM_INFINITY}, NULL) == 0);
+    ck_assert(prlimit(errbar, RLIMIT_FSIZE, &(struct rlimit){10, RLIM_INFINITY}, nullptr) == 0);
     wait_until("grep -q 'cannot write' err");
     const long before = number_from("ls w* | wc -l");
-    prlimit(errbar, RLIMIT_FSIZE, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}, NULL);
+    prlimit(errbar, RLIMIT_FSIZE, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}, nullptr);
     wait_until("(($(ls w* | wc -l) > %ld))", before);
     kill(errbar, SIGTERM);
     ck_assert_int_eq(finish(errbar), 125);

@@ -64,7 +64,7 @@ TEST(any_thread_name_is_one_frame_of_valid_text)
 {
     const char *folded =
         run_ok("errbar --threads -- %s named $'a;b\\n\\e<&> 1 \\xe2\\x82'", placed("-fuse-ld=lld"));
-    ck_assert(g_utf8_validate(folded, -1, NULL));
+    ck_assert(g_utf8_validate(folded, -1, nullptr));
     assert_lacks(folded, "\033");
     assert_samples(folded, "^a:b[^;]*<&>[^;]*;a:b[^;]*;_start;.*;main;run;hot", 60);
 }

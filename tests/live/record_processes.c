@@ -14,7 +14,7 @@ TEST_AS_EACH_USER(threads_and_children_from_before_and_after_the_attach_count_al
                                    "^work;late:a 1", "^work;late\\?\\?-éééé"};
     for (size_t i = 0; i < G_N_ELEMENTS(threads); i++)
         assert_share(folded, format("%s.*;first", threads[i]), ";first", 0.2);
-    ck_assert(g_utf8_validate(folded, -1, NULL));
+    ck_assert(g_utf8_validate(folded, -1, nullptr));
 }
 
 TEST(threads_that_start_and_die_during_the_attach_count_once)
@@ -37,7 +37,7 @@ TEST(threads_that_start_and_die_during_the_attach_count_once)
 TEST(thousands_of_threads_need_no_ulimit_from_the_user)
 {
     need_sampling();
-    if (g_ascii_strtoll(run_ok("ulimit -Hn"), NULL, 10) < 2100L * g_get_num_processors())
+    if (g_ascii_strtoll(run_ok("ulimit -Hn"), nullptr, 10) < 2100L * g_get_num_processors())
         skip("the hard limit on descriptors is too low");
     const pid_t scene = start_scene(format("%s crowd 2000", work_program()));
     const struct ran refused = run("ulimit -n 512; errbar -p %d", scene);
@@ -60,9 +60,9 @@ TEST(following_one_process_too_many_leaves_the_others_followed)
     const rlim_t limit = 128 + 2 * (rlim_t)sysconf(_SC_NPROCESSORS_ONLN);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit, limit});
     g_autoptr(Sampler) sampler =
-        sampler_create(&(struct sampler_options){.period = NS_PER_MS}, NULL, NULL);
-    ck_assert(sampler_follow_thread(sampler, small, NULL));
-    g_autoptr(GError) error = NULL;
+        sampler_create(&(struct sampler_options){.period = NS_PER_MS}, nullptr, nullptr);
+    ck_assert(sampler_follow_thread(sampler, small, nullptr));
+    g_autoptr(GError) error = nullptr;
     ck_assert_ptr_null(sampler_follow_processes(sampler, &crowd, 1, &error));
     assert_contains(error->message, "out of file descriptors");
     write_file("go", "");

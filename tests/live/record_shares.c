@@ -54,9 +54,9 @@ static json_object *assert_all_time_is_counted(const char *options, const char *
         run_ok("errbar -q %s -o p.json -o p.folded -- bash -c 'TIMEFORMAT=\"%%3U %%3S\"; "
                "{ time %s; } 2>&1'",
                options, command);
-    char *end = NULL;
+    char *end = nullptr;
     const double user_s = g_ascii_strtod(times, &end);
-    const double charged_s = user_s + g_ascii_strtod(end, NULL);
+    const double charged_s = user_s + g_ascii_strtod(end, nullptr);
     json_object *report = json_parse(read_file("p.json"));
     const double counted_s = (double)folded_count(read_file("p.folded"), "^(?!bash;)") *
                              json_number(report, "/period_ns") / 1e9;
@@ -150,7 +150,7 @@ TEST(own_cgroup_samples_short_children_and_goes_away)
         "--own-cgroup", format("{ echo $$ >pid; %s %s brood 1000 0.3; }", pin, work_program()));
     ck_assert_double_ge(json_number(report, "/observed") / json_number(report, "/samples"), 0.85);
     assert_samples(read_file("p.folded"), "^brief;_start;.*;main;brood;last", 200);
-    ck_assert_str_eq(run_ok(cgroups_left, (int)g_ascii_strtoll(read_file("pid"), NULL, 10)), "");
+    ck_assert_str_eq(run_ok(cgroups_left, (int)g_ascii_strtoll(read_file("pid"), nullptr, 10)), "");
 }
 
 TEST(own_cgroup_counts_a_child_that_leaves_it)
@@ -181,7 +181,7 @@ TEST(own_cgroup_goes_away_when_errbar_is_killed)
         format("--own-cgroup -- sh -c 'echo $$ >pid; %s -w phases 0 0 0; touch survived'",
                work_program()));
     wait_until("[ -e ready ]");
-    const char *look = format(cgroups_left, (int)g_ascii_strtoll(read_file("pid"), NULL, 10));
+    const char *look = format(cgroups_left, (int)g_ascii_strtoll(read_file("pid"), nullptr, 10));
     ck_assert_str_ne(run_ok("%s", look), "");
     kill(errbar, SIGKILL);
     wait_until("[ -z \"$(%s)\" ]", look);
@@ -197,9 +197,9 @@ TEST(a_cgroup_is_sampled_and_nothing_outside_it)
                                "sh -c 'echo $$ >pid; exec %s -w split 300'",
                                work);
     wait_until("[ -e ready ]");
-    const pid_t errbar = start_recording(
-        format("-F 3000 --cgroup %s",
-               g_strchomp(run_ok(cgroups_left, (int)g_ascii_strtoll(read_file("pid"), NULL, 10)))));
+    const pid_t errbar = start_recording(format(
+        "-F 3000 --cgroup %s",
+        g_strchomp(run_ok(cgroups_left, (int)g_ascii_strtoll(read_file("pid"), nullptr, 10)))));
     run_ok("touch go; %s 100", outsider);
     ck_assert_int_eq(finish(holder), 0);
     kill(errbar, SIGINT);

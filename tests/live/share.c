@@ -5,7 +5,7 @@
 
 static const char *shared(void)
 {
-    g_autofree char *path = g_canonicalize_filename("src/share", NULL);
+    g_autofree char *path = g_canonicalize_filename("src/share", nullptr);
     return format("%s", path);
 }
 
@@ -44,7 +44,7 @@ TEST_LOOP(tab_completes_from_the_real_options, 2)
                                 "zle -N note; bindkey '^T' note; PS1=ready\n",
                                 shared()));
     start_terminal(_i ? "ZDOTDIR=. zsh -d" : "bash --rcfile rc");
-    g_autoptr(GString) keys = g_string_new(NULL), expected = g_string_new(NULL);
+    g_autoptr(GString) keys = g_string_new(nullptr), expected = g_string_new(nullptr);
     for (size_t i = 0; i < G_N_ELEMENTS(completions); i++) {
         g_string_append_printf(keys, "'%s' Tab C-t ", completions[i][0]);
         g_string_append_printf(expected, "%s\n", completions[i][1]);

@@ -35,12 +35,13 @@ static pid_t errbar_pid(void)
 {
     return (pid_t)g_ascii_strtoll(
         run_ok("shell=$(" TMUX "display -p '#{pane_pid}'); cat /proc/$shell/task/$shell/children"),
-        NULL, 10);
+        nullptr, 10);
 }
 
 static double number_on_screen(const char *pattern)
 {
-    return g_ascii_strtod(run_ok(TMUX "capture-pane -p | tr -d , | grep -oP '%s'", pattern), NULL);
+    return g_ascii_strtod(run_ok(TMUX "capture-pane -p | tr -d , | grep -oP '%s'", pattern),
+                          nullptr);
 }
 
 TEST(a_session_from_launch_to_quit)

@@ -45,7 +45,7 @@ TEST_LOOP(cfi_that_names_a_huge_register_takes_no_memory, G_N_ELEMENTS(cfi_place
     const char *peak_kib = run_ok("gcc -O1 -include time.h %s app.c -o app && "
                                   "python3 peak.py errbar -o p.folded -- ./app",
                                   cfi_places[_i]);
-    ck_assert_int_lt(g_ascii_strtoll(peak_kib, NULL, 10), 250 << 10);
+    ck_assert_int_lt(g_ascii_strtoll(peak_kib, nullptr, 10), 250 << 10);
     assert_samples(read_file("p.folded"), ";main", 30);
 }
 

@@ -51,7 +51,7 @@ TEST_LOOP(libunwind_finds_the_same_frames, G_N_ELEMENTS(programs))
     struct tracee *tracee = tracee_start(format("%s %s", program, programs[_i].arguments));
     struct unwinder *ours = unwinder_create(UNWIND_AUTO),
                     *theirs = unwinder_create(UNWIND_LIBUNWIND);
-    struct tally tally = {0};
+    struct tally tally = {};
     while (tally.samples < 120 && tracee_run_for(tracee, 700)) {
         struct unwind_input input = tracee_sample(tracee);
         compare(unwinder_walk(ours, &input), unwinder_walk(theirs, &input), &tally);

@@ -122,7 +122,7 @@ static void step_through(struct stepper *stepper, enum unwind_method method, uns
 
 static struct stepper at_entry_of_shapes(const char *build)
 {
-    g_autofree char *name = g_strcanon(g_strconcat("shapes-", build, NULL),
+    g_autofree char *name = g_strcanon(g_strconcat("shapes-", build, nullptr),
                                        G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS, '-');
     struct stepper stepper = {.tracee =
                                   tracee_start(fixture(name, "%s unwind/shapes.c -o $OUT", build))};

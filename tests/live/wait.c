@@ -45,7 +45,7 @@ static pid_t start_waiting(const char *scene)
 static double state_ms(const char *saved, const char *state)
 {
     const char *key = format("state_%s_ns=", state);
-    return g_ascii_strtod(strstr(saved, key) + strlen(key), NULL) / 1e6;
+    return g_ascii_strtod(strstr(saved, key) + strlen(key), nullptr) / 1e6;
 }
 
 TEST_AS_EACH_USER(one_recording_diagnoses_the_service)

@@ -41,13 +41,13 @@ void become_ordinary_user(void)
 {
     as_ordinary_user = geteuid() == 0;
     if (as_ordinary_user &&
-        g_ascii_strtoll(read_file("/proc/sys/kernel/perf_event_paranoid"), NULL, 10) > 2)
+        g_ascii_strtoll(read_file("/proc/sys/kernel/perf_event_paranoid"), nullptr, 10) > 2)
         skip("perf_event_paranoid keeps ordinary users from sampling");
 }
 
 static void prepare_child(void *folder)
 {
-    if (as_ordinary_user && (setgroups(0, NULL) || setgid(NOBODY) || setuid(NOBODY)))
+    if (as_ordinary_user && (setgroups(0, nullptr) || setgid(NOBODY) || setuid(NOBODY)))
         _exit(99);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     g_setenv("XDG_CACHE_HOME", format("%s/cache", (const char *)folder), true);
@@ -62,10 +62,10 @@ static int shell_status(int status)
 
 static struct ran run_script(char *script)
 {
-    char *argv[] = {"/bin/bash", "-o", "pipefail", "-c", script, NULL};
-    struct ran ran = {0};
-    ck_assert(g_spawn_sync(scratch(), argv, NULL, 0, prepare_child, (void *)scratch(), &ran.out,
-                           &ran.err, &ran.status, NULL));
+    char *argv[] = {"/bin/bash", "-o", "pipefail", "-c", script, nullptr};
+    struct ran ran = {};
+    ck_assert(g_spawn_sync(scratch(), argv, nullptr, 0, prepare_child, (void *)scratch(), &ran.out,
+                           &ran.err, &ran.status, nullptr));
     return (struct ran){shell_status(ran.status), keep(ran.out), keep(ran.err)};
 }
 
@@ -84,10 +84,10 @@ char *run_ok(const char *format, ...)
 
 pid_t start(const char *command, ...)
 {
-    char *argv[] = {"/bin/bash", "-c", format("exec %s", VFORMAT(command)), NULL};
+    char *argv[] = {"/bin/bash", "-c", format("exec %s", VFORMAT(command)), nullptr};
     GPid pid = 0;
-    ck_assert(g_spawn_async(scratch(), argv, NULL, G_SPAWN_DO_NOT_REAP_CHILD, prepare_child,
-                            (void *)scratch(), &pid, NULL));
+    ck_assert(g_spawn_async(scratch(), argv, nullptr, G_SPAWN_DO_NOT_REAP_CHILD, prepare_child,
+                            (void *)scratch(), &pid, nullptr));
     return pid;
 }
 

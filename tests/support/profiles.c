@@ -106,7 +106,7 @@ static void describe_location(GString *text, const struct profile *profile, uint
 static char *describe_key(const struct profile *profile, const struct sample_key *key)
 {
     const struct profile_task *task = &profile->tasks.rows[key->task];
-    GString *text = g_string_new(NULL);
+    GString *text = g_string_new(nullptr);
     g_string_printf(text, "%s/%s %d/%d slice %d state %d mark %d freed %d run", task->process,
                     task->thread, task->pid, task->tid, key->slice, key->state, key->mark,
                     key->freed);
@@ -131,7 +131,7 @@ char *describe_profile(const struct profile *profile)
         sum->calls += sample->calls;
         g_tree_insert(rows, key, sum);
     }
-    GString *text = g_string_new(NULL);
+    GString *text = g_string_new(nullptr);
     g_string_printf(text, "%s '%s' %u runs\n", profile_mode_names[profile->mode], profile->event,
                     profile->runs.count);
     for (GTreeNode *row = g_tree_node_first(rows); row; row = g_tree_node_next(row)) {
@@ -147,6 +147,6 @@ char *save_profile(const struct profile *profile, const char *name)
 {
     char *path = format("%s/%s", scratch(), name);
     FILE *file = fopen(path, "we");
-    ck_assert(file && pprof_write(profile, file, NULL) && fclose(file) == 0);
+    ck_assert(file && pprof_write(profile, file, nullptr) && fclose(file) == 0);
     return path;
 }

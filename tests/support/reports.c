@@ -7,9 +7,9 @@
 
 struct profile *profile_from_folded(const char *text)
 {
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     FILE *file = fmemopen((char *)text, strlen(text), "r");
-    struct profile *profile = profile_read(file, "text", 0, NULL, &error);
+    struct profile *profile = profile_read(file, "text", 0, nullptr, &error);
     fclose(file);
     ck_assert_msg(profile, "%s", error ? error->message : "");
     return profile;
@@ -18,14 +18,14 @@ struct profile *profile_from_folded(const char *text)
 char *report_of(const struct profile *profile, const char *format_name, const struct view *view,
                 const struct format_options *options)
 {
-    g_autoptr(GError) error = NULL;
-    g_autoptr(Tree) tree = tree_create(profile, view ?: &(struct view){0}, &error);
+    g_autoptr(GError) error = nullptr;
+    g_autoptr(Tree) tree = tree_create(profile, view ?: &(struct view){}, &error);
     ck_assert_msg(tree, "%s", error ? error->message : "");
-    char *text = NULL;
+    char *text = nullptr;
     size_t size = 0;
     FILE *file = open_memstream(&text, &size);
-    const bool written = format_named(format_name)
-                             ->write(tree, options ?: &(struct format_options){0}, file, &error);
+    const bool written =
+        format_named(format_name)->write(tree, options ?: &(struct format_options){}, file, &error);
     fclose(file);
     ck_assert_msg(written, "%s", error ? error->message : "");
     return keep(text);

@@ -52,16 +52,18 @@ const char *scratch(void)
 
 static void shell(const char *script)
 {
-    char *argv[] = {"/bin/sh", "-ec", (char *)script, NULL};
+    char *argv[] = {"/bin/sh", "-ec", (char *)script, nullptr};
     int status = -1;
-    if (!g_spawn_sync(NULL, argv, NULL, 0, NULL, NULL, NULL, NULL, &status, NULL) || status)
+    if (!g_spawn_sync(nullptr, argv, nullptr, 0, nullptr, nullptr, nullptr, nullptr, &status,
+                      nullptr) ||
+        status)
         g_error("failed: %s", script);
 }
 
 /* The checkout may be closed to other users, so programs run from a copy in a public folder. */
 static void open_session(const char *self)
 {
-    session_folder = g_dir_make_tmp("errbar-tests-XXXXXX", NULL);
+    session_folder = g_dir_make_tmp("errbar-tests-XXXXXX", nullptr);
     g_autofree char *build = g_path_get_dirname(self);
     g_setenv("SESSION", session_folder, true);
     g_setenv("BUILT", build, true);
@@ -81,15 +83,15 @@ static bool is_wanted(const char *suite, char **filters)
     return !*filters;
 }
 
-int main(int argc G_GNUC_UNUSED, char **argv)
+int main(int, char **argv)
 {
     skipped =
-        mmap(NULL, sizeof *skipped, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        mmap(nullptr, sizeof *skipped, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     open_session(argv[0]);
     check_set_max_msg_size(1 << 16);
 
-    SRunner *runner = srunner_create(NULL);
-    Suite *suite = NULL;
+    SRunner *runner = srunner_create(nullptr);
+    Suite *suite = nullptr;
     const char *suite_name = "";
     for (guint i = 0; i < registry->len; i++) {
         const struct registered *entry = &g_array_index(registry, struct registered, i);

@@ -4,7 +4,6 @@
 #include <check.h>
 #include <glib.h>
 #include <json.h>
-#include <stdbool.h>
 #include <sys/types.h>
 
 #undef fail /* Check's old macro hides the function of base.h */
@@ -22,12 +21,12 @@
     {                                                                                              \
         test_register(__FILE__, name, (int)(count));                                               \
     }                                                                                              \
-    static void name##_body(int _i G_GNUC_UNUSED)
+    static void name##_body([[maybe_unused]] int _i)
 #define TEST(name) TEST_LOOP(name, 1)
 void test_register(const char *file, const TTest *test, int count);
 
 /* Ends the test, printing why it cannot run here. */
-void skip(const char *format, ...) G_GNUC_PRINTF(1, 2) G_GNUC_NORETURN;
+[[noreturn]] void skip(const char *format, ...) G_GNUC_PRINTF(1, 2);
 void need_program(const char *name);
 void need_root(void);
 /* Skips unless this user may sample their own processes. */

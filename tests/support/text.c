@@ -21,22 +21,22 @@ char *format(const char *format, ...)
 
 char *read_file(const char *path)
 {
-    char *text = NULL;
+    char *text = nullptr;
     const char *full = g_path_is_absolute(path) ? path : format("%s/%s", scratch(), path);
-    ck_assert_msg(g_file_get_contents(full, &text, NULL, NULL), "cannot read %s", full);
+    ck_assert_msg(g_file_get_contents(full, &text, nullptr, nullptr), "cannot read %s", full);
     return keep(text);
 }
 
 char *write_file(const char *name, const char *text)
 {
     char *path = format("%s/%s", scratch(), name);
-    ck_assert(g_file_set_contents(path, text, -1, NULL));
+    ck_assert(g_file_set_contents(path, text, -1, nullptr));
     return path;
 }
 
 long folded_count(const char *folded, const char *pattern)
 {
-    g_autoptr(GRegex) regex = g_regex_new(pattern, 0, 0, NULL);
+    g_autoptr(GRegex) regex = g_regex_new(pattern, 0, 0, nullptr);
     ck_assert_msg(regex, "bad pattern %s", pattern);
     g_auto(GStrv) lines = g_strsplit_set(folded, "\n", -1);
     long sum = 0;
@@ -44,8 +44,8 @@ long folded_count(const char *folded, const char *pattern)
         char *space = strrchr(*line, ' ');
         ck_assert_msg(space, "not a folded line: %.300s", *line);
         *space = '\0';
-        if (g_regex_match(regex, *line, 0, NULL))
-            sum += strtol(space + 1, NULL, 10);
+        if (g_regex_match(regex, *line, 0, nullptr))
+            sum += strtol(space + 1, nullptr, 10);
     }
     return sum;
 }
@@ -66,7 +66,7 @@ json_object *json_parse(const char *text)
 
 double json_number(json_object *root, const char *pointer)
 {
-    json_object *value = NULL;
+    json_object *value = nullptr;
     ck_assert_msg(json_pointer_get(root, pointer, &value) == 0 && value, "no %s", pointer);
     return json_object_get_double(value);
 }

@@ -109,7 +109,7 @@ int tracee_resume(struct tracee *tracee, int request, int signal)
 {
     if (request == PTRACE_SINGLESTEP && !signal && emulate_exclusive_store(tracee))
         return SIGTRAP;
-    ptrace((enum __ptrace_request)request, tracee->pid, NULL, (long)signal);
+    ptrace((enum __ptrace_request)request, tracee->pid, nullptr, (long)signal);
     return wait_for_stop(tracee);
 }
 
@@ -118,20 +118,20 @@ struct tracee *tracee_start(const char *command)
     const char *line = format("cd %s && exec %s >/dev/null", scratch(), command);
     pid_t pid = fork();
     if (pid == 0) {
-        if (ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0)
-            execl("/bin/sh", "sh", "-c", line, NULL);
+        if (ptrace(PTRACE_TRACEME, 0, nullptr, nullptr) == 0)
+            execl("/bin/sh", "sh", "-c", line, nullptr);
         _exit(127);
     }
     elf_version(EV_CURRENT);
     struct tracee *tracee = g_new0(struct tracee, 1);
     tracee->pid = pid;
     tracee->regions = g_array_new(false, false, sizeof(struct code_region));
-    tracee->files = g_hash_table_new_full(NULL, NULL, NULL, file_free);
+    tracee->files = g_hash_table_new_full(nullptr, nullptr, nullptr, file_free);
     if (wait_for_stop(tracee) != SIGTRAP) {
         tracee_end(tracee);
         skip("ptrace is not allowed");
     }
-    ptrace(PTRACE_SETOPTIONS, pid, NULL, (long)PTRACE_O_EXITKILL);
+    ptrace(PTRACE_SETOPTIONS, pid, nullptr, (long)PTRACE_O_EXITKILL);
     ck_assert_int_eq(tracee_resume(tracee, PTRACE_CONT, 0), SIGTRAP);
     tracee_read_maps(tracee);
     return tracee;
@@ -140,7 +140,7 @@ struct tracee *tracee_start(const char *command)
 void tracee_end(struct tracee *tracee)
 {
     if (tracee->pid && kill(tracee->pid, SIGKILL) == 0)
-        waitpid(tracee->pid, NULL, 0);
+        waitpid(tracee->pid, nullptr, 0);
     g_array_unref(tracee->regions);
     g_hash_table_unref(tracee->files);
     g_free(tracee);
@@ -148,7 +148,7 @@ void tracee_end(struct tracee *tracee)
 
 bool tracee_run_for(struct tracee *tracee, unsigned microseconds)
 {
-    ptrace(PTRACE_CONT, tracee->pid, NULL, NULL);
+    ptrace(PTRACE_CONT, tracee->pid, nullptr, nullptr);
     g_usleep(microseconds);
     kill(tracee->pid, SIGSTOP);
     int signal = wait_for_stop(tracee);
@@ -171,7 +171,7 @@ void tracee_run_to_entry(struct tracee *tracee)
     if (entry == tracee->registers.pc)
         return;
     const unsigned long int3 = 0xcc, brk = 0xd4200000, pc_in_user_area = 16 * 8;
-    long code = ptrace(PTRACE_PEEKTEXT, tracee->pid, entry, NULL);
+    long code = ptrace(PTRACE_PEEKTEXT, tracee->pid, entry, nullptr);
     ptrace(PTRACE_POKETEXT, tracee->pid, entry, tracee->arch == &arch_arm64 ? brk : int3);
     ck_assert_int_eq(tracee_resume(tracee, PTRACE_CONT, 0), SIGTRAP);
     ptrace(PTRACE_POKETEXT, tracee->pid, entry, code);
@@ -194,7 +194,7 @@ static struct file *open_file(struct tracee *tracee, const char *path,
                                                         region->end - region->start));
     } else {
         scoped_fd int fd = open(path, O_RDONLY);
-        file->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+        file->elf = elf_begin(fd, ELF_C_READ_MMAP, nullptr);
     }
     file->table = unwind_table_create(file->elf);
     g_hash_table_insert(tracee->files, (char *)path, file);
@@ -229,7 +229,7 @@ void tracee_read_maps(struct tracee *tracee)
         if (name) {
             struct file *file = open_file(tracee, path, &region);
             region.table = file->table;
-            region.bias = bias_of(file->elf, region.start, strtoull(rest + 5, NULL, 16));
+            region.bias = bias_of(file->elf, region.start, strtoull(rest + 5, nullptr, 16));
         }
         g_array_append_val(tracee->regions, region);
     }
@@ -244,7 +244,7 @@ static const struct code_region *lookup(void *space, uint64_t address)
         if (address >= region->start && address < region->end)
             return region;
     }
-    return NULL;
+    return nullptr;
 }
 
 struct unwind_input tracee_sample(struct tracee *tracee)
@@ -270,12 +270,12 @@ struct frame tracee_frame(struct tracee *tracee, uint64_t address)
 {
     const struct code_region *region = lookup(tracee, address);
     return region ? (struct frame){region->module, address - region->bias}
-                  : (struct frame){NULL, address};
+                  : (struct frame){nullptr, address};
 }
 
 char *frames_text(const struct frame *frames, size_t count)
 {
-    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(nullptr);
     for (size_t i = 0; i < MIN(count, 16); i++) {
         const char *path = frames[i].module ? (const char *)frames[i].module : "?",
                    *slash = strrchr(path, '/');

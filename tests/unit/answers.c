@@ -64,7 +64,7 @@ static void save(const char *name, struct recording recording)
     }
     FILE *file = fopen(format("%s/%s", scratch(), name), "w");
     ck_assert_ptr_nonnull(file);
-    ck_assert(pprof_write(profile, file, NULL));
+    ck_assert(pprof_write(profile, file, nullptr));
     fclose(file);
 }
 

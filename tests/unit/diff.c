@@ -67,13 +67,13 @@ struct outcome {
 static struct outcome try_often(struct program before, struct program after, int tries)
 {
     gsl_rng *random = gsl_rng_alloc(gsl_rng_mt19937);
-    struct outcome outcome = {0};
+    struct outcome outcome = {};
     for (int try = 0; try < tries; try++) {
         g_autoptr(Profile) old = simulate(&before, random), new = simulate(&after, random);
-        g_autoptr(Tree) old_tree = tree_create(old, &(struct view){0}, NULL);
-        g_autoptr(Tree) new_tree = tree_create(new, &(struct view){0}, NULL);
+        g_autoptr(Tree) old_tree = tree_create(old, &(struct view){}, nullptr);
+        g_autoptr(Tree) new_tree = tree_create(new, &(struct view){}, nullptr);
         const struct diff_options options = {.min_share = DIFF_DEFAULT_MIN_SHARE};
-        g_autoptr(Diff) diff = diff_create(old_tree, new_tree, &options, NULL);
+        g_autoptr(Diff) diff = diff_create(old_tree, new_tree, &options, nullptr);
         bool found = false, bystanders = diff->small.change.significant;
         for (uint32_t i = 0; i < diff->function_count; i++) {
             const struct change *change = &diff->functions[i].change;

@@ -93,7 +93,7 @@ TEST(known_bytes_lie_in_their_interval_for_any_mix_of_sizes)
     for (size_t mix = 0; mix < G_N_ELEMENTS(mixes); mix++) {
         int held = 0;
         for (int trial = 0; trial < TRIALS; trial++) {
-            struct tally seen = {0};
+            struct tally seen = {};
             double truth = 0;
             for (size_t kind = 0; kind < 2 && mixes[mix][kind].count; kind++) {
                 const struct block_estimate block = estimate_block(mixes[mix][kind].size, PERIOD);

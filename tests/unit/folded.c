@@ -5,7 +5,7 @@
 static char *refolded(const char *text, bool bounds)
 {
     g_autoptr(Profile) profile = profile_from_folded(text);
-    return report_of(profile, "folded", NULL, &(struct format_options){.bounds = bounds});
+    return report_of(profile, "folded", nullptr, &(struct format_options){.bounds = bounds});
 }
 
 TEST(bounds_are_spelled_alike_in_every_line_and_read_back)
@@ -46,8 +46,8 @@ TEST(markers_and_states_read_back)
 {
     const char *text = "p;t;[truncated];f 2\np;t;[unsampled];[net] 4\np;t;main;read;[io] 8\n";
     g_autoptr(Profile) profile = profile_from_folded(text);
-    ck_assert_str_eq(report_of(profile, "folded", NULL, NULL), text);
-    json_object *json = json_parse(report_of(profile, "json", NULL, NULL));
+    ck_assert_str_eq(report_of(profile, "folded", nullptr, nullptr), text);
+    json_object *json = json_parse(report_of(profile, "json", nullptr, nullptr));
     ck_assert_double_eq(json_number(json, "/truncated"), 2);
     ck_assert_double_eq(json_number(json, "/unsampled"), 4);
     ck_assert_double_eq(json_number(json, "/observed"), 10);
@@ -68,7 +68,7 @@ TEST(no_name_splits_a_frame_or_adds_a_count)
             .task = profile_task(profile, &(struct profile_task){.process = "#p 1"})};
         profile_add_sample(profile, &(struct profile_sample){key, .tally = tally_at_period(1, 1)});
     }
-    ck_assert_str_eq(report_of(profile, "folded", NULL, NULL),
+    ck_assert_str_eq(report_of(profile, "folded", nullptr, nullptr),
                      "_p 1;<[u8: 4]>::f 2\n_p 1;a??b 1\n_p 1;v_1.5 1\n_p 1;worker_12 1\n");
 }
 
@@ -91,7 +91,7 @@ TEST(weights_never_pass_for_samples)
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(Profile) profile = profile_from_folded(cases[i].text);
-        json_object *json = json_parse(report_of(profile, "json", NULL, NULL));
+        json_object *json = json_parse(report_of(profile, "json", nullptr, nullptr));
         ck_assert_msg(json_number(json, "/samples") == cases[i].samples, "%s gave %.0f",
                       cases[i].text, json_number(json, "/samples"));
         ck_assert(cases[i].samples > 100 || json_number(json, "/functions/0/self/se") > 0.05);
@@ -105,22 +105,22 @@ TEST(runs_of_different_periods_weigh_by_time)
     merged->runs.rows[0].period = 1;
     slow->runs.rows[0].period = 9;
     slow->samples.rows[0].tally = tally_at_period(100, 9);
-    ck_assert(profile_merge(merged, slow, NULL));
-    ck_assert_str_eq(report_of(merged, "folded", NULL, NULL), "fast 500\nslow 500\n");
+    ck_assert(profile_merge(merged, slow, nullptr));
+    ck_assert_str_eq(report_of(merged, "folded", nullptr, nullptr), "fast 500\nslow 500\n");
 }
 
 TEST_LOOP(folded_output_is_sorted_sums_and_survives_a_round_trip, 6)
 {
     g_autoptr(Profile) profile = random_profile((uint32_t)_i, _i % 2 ? MODE_WALL : MODE_CPU, 200);
     const struct view view = {.threads = _i % 3 == 1, .lines = _i % 3 == 2};
-    const char *folded = report_of(profile, "folded", &view, NULL);
+    const char *folded = report_of(profile, "folded", &view, nullptr);
     const char *bounded =
         report_of(profile, "folded", &view, &(struct format_options){.bounds = true});
     ck_assert_str_eq(refolded(folded, false), folded);
     ck_assert_str_eq(refolded(bounded, false), folded);
     ck_assert_double_eq(
         (double)folded_count(folded, ""),
-        json_number(json_parse(report_of(profile, "json", &view, NULL)), "/samples"));
+        json_number(json_parse(report_of(profile, "json", &view, nullptr)), "/samples"));
     run_ok("LC_ALL=C sort -c %s", write_file("folded", folded));
 }
 
@@ -130,10 +130,10 @@ TEST(a_very_deep_stack_is_written_in_every_format)
     for (int depth = 1; depth < 30000; depth++)
         g_string_append(text, ";f");
     g_autoptr(Profile) profile = profile_from_folded(g_string_append(text, " 1\n")->str);
-    ck_assert(g_str_equal(report_of(profile, "folded", NULL, NULL), text->str));
-    assert_contains(report_of(profile, "tree", NULL, NULL), " 29999 f\n");
-    ck_assert(g_str_has_suffix(report_of(profile, "folded", &(struct view){.invert = true}, NULL),
-                               ";f;main 1\n"));
+    ck_assert(g_str_equal(report_of(profile, "folded", nullptr, nullptr), text->str));
+    assert_contains(report_of(profile, "tree", nullptr, nullptr), " 29999 f\n");
+    ck_assert(g_str_has_suffix(
+        report_of(profile, "folded", &(struct view){.invert = true}, nullptr), ";f;main 1\n"));
 }
 
 TEST(no_mix_of_special_frames_loses_a_sample)
@@ -142,7 +142,7 @@ TEST(no_mix_of_special_frames_loses_a_sample)
                                          "_[i]",        "_[k]",        " ",        "7",    "[io]",
                                          "[truncated]", "[unsampled]", " (1% ±2)", "\xff", "\t"};
     g_autoptr(GRand) dice = g_rand_new_with_seed(1);
-    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(nullptr);
     for (int line = 0; line < 3000; line++) {
         for (int left = g_rand_int_range(dice, 0, 9); left--;)
             g_string_append(text, pieces[g_rand_int_range(dice, 0, G_N_ELEMENTS(pieces))]);

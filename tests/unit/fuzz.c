@@ -25,9 +25,9 @@ TEST_LOOP(every_target_keeps_its_promises_on_its_seeds, G_N_ELEMENTS(targets))
                    "\n", -1);
     ck_assert_ptr_nonnull(seeds[0]);
     for (char **seed = seeds; *seed; seed++) {
-        g_autofree char *bytes = NULL;
+        g_autofree char *bytes = nullptr;
         size_t size = 0;
-        ck_assert(g_file_get_contents(*seed, &bytes, &size, NULL));
+        ck_assert(g_file_get_contents(*seed, &bytes, &size, nullptr));
         for (size_t cut = 1; cut <= CUTS; cut++)
             targets[_i].run((const uint8_t *)bytes, size * cut / CUTS);
     }

@@ -29,9 +29,9 @@ static void run_once(struct work work, GRand *random, struct outcome *outcome)
     for (unsigned part = 0; part < PARTS; part++)
         stacks[part] = profile_stack(profile, root, 1 + part);
 
-    double now = 0, turn = 0, spent[PARTS] = {0};
+    double now = 0, turn = 0, spent[PARTS] = {};
     double sample_at = g_rand_double(random), probe_at = g_rand_double(random);
-    uint64_t hits[PARTS] = {0}, samples = 0;
+    uint64_t hits[PARTS] = {}, samples = 0;
     for (unsigned piece = 0; samples < SAMPLES; piece++) {
         const unsigned part = (work.shuffled ? g_rand_int(random) : piece) % PARTS;
         if (work.shuffled)
@@ -56,7 +56,7 @@ static void run_once(struct work work, GRand *random, struct outcome *outcome)
     }
 
     g_autofree struct lockstep_factors *factors = lockstep_factors(lockstep);
-    struct tally tallies[PARTS], whole = {0};
+    struct tally tallies[PARTS], whole = {};
     for (unsigned part = 0; part < PARTS; part++) {
         tallies[part] = tally_at_period(hits[part], 1);
         if (factors)
@@ -67,14 +67,14 @@ static void run_once(struct work work, GRand *random, struct outcome *outcome)
         const struct estimate estimate = estimate_share(&tallies[part], &whole);
         outcome->held[part] += estimate.lo <= spent[part] / now && spent[part] / now <= estimate.hi;
     }
-    outcome->widened += factors != NULL;
+    outcome->widened += factors != nullptr;
     lockstep_destroy(lockstep);
 }
 
 static struct outcome simulate(struct work work)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
-    struct outcome outcome = {0};
+    struct outcome outcome = {};
     for (int run = 0; run < RUNS; run++)
         run_once(work, random, &outcome);
     return outcome;

@@ -4,7 +4,7 @@
 
 static int heard;
 
-static void count_ours(enum note_level level G_GNUC_UNUSED, const char *text)
+static void count_ours(enum note_level, const char *text)
 {
     heard += g_str_equal(text, "ours");
 }

@@ -10,16 +10,16 @@ static GBytes *file_bytes(const char *path)
 {
     char *bytes;
     size_t size;
-    ck_assert(g_file_get_contents(path, &bytes, &size, NULL));
+    ck_assert(g_file_get_contents(path, &bytes, &size, nullptr));
     return g_bytes_new_take(bytes, size);
 }
 
 static struct profile *load(const char *path)
 {
     g_autoptr(GBytes) bytes = file_bytes(path);
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     struct profile *profile =
-        pprof_read(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), NULL, &error);
+        pprof_read(g_bytes_get_data(bytes, nullptr), g_bytes_get_size(bytes), nullptr, &error);
     ck_assert_msg(profile, "%s", error ? error->message : "");
     return profile;
 }
@@ -27,8 +27,8 @@ static struct profile *load(const char *path)
 /* The error's message, or "" if the bytes are read. */
 static char *refusal(const void *bytes, size_t size)
 {
-    g_autoptr(GError) error = NULL;
-    g_autoptr(Profile) profile = pprof_read(bytes, size, NULL, &error);
+    g_autoptr(GError) error = nullptr;
+    g_autoptr(Profile) profile = pprof_read(bytes, size, nullptr, &error);
     ck_assert(!profile != !error);
     return format("%s", error ? error->message : "");
 }
@@ -37,7 +37,7 @@ static GByteArray *unpacked(const struct profile *profile)
 {
     g_autoptr(GBytes) file = file_bytes(save_profile(profile, "saved"));
     return g_bytes_unref_to_array(
-        gzip_unpack(g_bytes_get_data(file, NULL), g_bytes_get_size(file), NULL));
+        gzip_unpack(g_bytes_get_data(file, nullptr), g_bytes_get_size(file), nullptr));
 }
 
 TEST_LOOP(saving_and_loading_changes_nothing, MODE_COUNT)
@@ -59,7 +59,7 @@ static char *merged_in_order(enum profile_mode mode, const char *seeds)
         g_autoptr(Profile) part = random_profile((uint32_t)*seeds, mode, 40);
         for (uint32_t i = 0; i < part->samples.count; i++)
             weight += part->samples.rows[i].tally.weight;
-        ck_assert(profile_merge(sum, part, NULL));
+        ck_assert(profile_merge(sum, part, nullptr));
     }
     for (uint32_t i = 0; i < sum->samples.count; i++)
         weight -= sum->samples.rows[i].tally.weight;
@@ -81,7 +81,7 @@ TEST(recordings_of_one_program_share_their_stacks)
     g_autoptr(Profile) sum = random_profile(1, MODE_CPU, 50);
     g_autoptr(Profile) again = random_profile(1, MODE_CPU, 50);
     const uint32_t stacks = sum->stacks.count;
-    ck_assert(profile_merge(sum, again, NULL));
+    ck_assert(profile_merge(sum, again, nullptr));
     ck_assert_uint_eq(sum->stacks.count, stacks);
     ck_assert_uint_eq(sum->runs.count, 2 * again->runs.count);
 }
@@ -91,14 +91,14 @@ TEST(unlike_profiles_do_not_merge)
     g_autoptr(Profile) cpu = random_profile(1, MODE_CPU, 5);
     g_autoptr(Profile) wall = random_profile(1, MODE_WALL, 5);
     g_autoptr(Profile) other = random_profile(1, MODE_CPU, 5);
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     ck_assert(!profile_merge(cpu, wall, &error));
     assert_contains(error->message, "cpu and wall");
     other->runs.rows[0].period = UNKNOWN;
-    ck_assert(!profile_merge(cpu, other, NULL));
+    ck_assert(!profile_merge(cpu, other, nullptr));
     other->runs.rows[0].period = 1;
     other->event = profile_string(other, "cycles");
-    ck_assert(!profile_merge(cpu, other, NULL));
+    ck_assert(!profile_merge(cpu, other, nullptr));
 }
 
 static char *refusal_with(const char *from, const char *to)
@@ -161,7 +161,7 @@ TEST(a_stack_past_the_depth_limit_is_refused)
 TEST(a_full_disk_is_reported)
 {
     g_autoptr(Profile) profile = random_profile(1, MODE_CPU, 5);
-    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) error = nullptr;
     FILE *full = fopen("/dev/full", "we");
     ck_assert(!pprof_write(profile, full, &error));
     assert_contains(error->message, "No space left");
@@ -229,8 +229,8 @@ TEST_LOOP(other_tools_get_no_more_samples_than_they_show, G_N_ELEMENTS(foreigner
     const void *data = g_bytes_get_data(bytes, &size);
     ck_assert(pprof_recognize(data, size));
     bool uncounted = false;
-    g_autoptr(Profile) profile = pprof_read(data, size, &uncounted, NULL);
-    struct tally total = {0};
+    g_autoptr(Profile) profile = pprof_read(data, size, &uncounted, nullptr);
+    struct tally total = {};
     uint64_t live = 0;
     for (uint32_t i = 0; i < profile->samples.count; i++) {
         const struct profile_sample *sample = &profile->samples.rows[i];
@@ -254,7 +254,7 @@ TEST(negative_and_overflowing_values_are_refused)
     };
     for (size_t i = 0; i < G_N_ELEMENTS(bad); i++) {
         g_autoptr(GBytes) bytes = pack_foreign(&bad[i]);
-        assert_contains(refusal(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes)),
+        assert_contains(refusal(g_bytes_get_data(bytes, nullptr), g_bytes_get_size(bytes)),
                         bad[i].expected);
     }
 }

@@ -10,7 +10,7 @@
 
 static struct push_options options_for(const char *scheme, int port)
 {
-    static const char *const none[] = {NULL};
+    static const char *const none[] = {nullptr};
     return (struct push_options){.url = format("%s://127.0.0.1:%d", scheme, port),
                                  .labels = none,
                                  .service = "a shop",
@@ -20,8 +20,8 @@ static struct push_options options_for(const char *scheme, int port)
 
 static struct pusher *create(const struct push_options *options)
 {
-    GError *error = NULL;
-    struct pusher *pusher = pusher_create(options, NULL, &error);
+    GError *error = nullptr;
+    struct pusher *pusher = pusher_create(options, nullptr, &error);
     ck_assert_msg(pusher, "%s", error->message);
     return pusher;
 }
@@ -52,7 +52,7 @@ static void add_window(struct pusher *pusher, const char *root, unsigned stacks)
             .slice = turn};
         profile_add_sample(profile, &(struct profile_sample){key, tally_at_period(1, 9 + turn), 0});
     }
-    g_autoptr(Tree) tree = tree_create(profile, &(struct view){0}, NULL);
+    g_autoptr(Tree) tree = tree_create(profile, &(struct view){}, nullptr);
     pusher_add(pusher, tree);
 }
 
@@ -74,7 +74,7 @@ TEST(a_request_has_the_labels_as_text_and_no_label_of_many_values)
 {
     struct push_options options = options_for("http", start_stand_in("200"));
     options.url = format("%s/under/", options.url);
-    options.labels = (const char *[]){"zone=a&format=x #é+%41={", "hostname=h", NULL};
+    options.labels = (const char *[]){"zone=a&format=x #é+%41={", "hostname=h", nullptr};
     options.tenant = "team-1";
     options.user = "me";
     options.token_file = write_file("token", "first\n");
@@ -185,7 +185,7 @@ static int open_deaf_socket(int *port)
 TEST(a_dead_server_is_tried_again)
 {
     int port = 0;
-    G_GNUC_UNUSED scoped_fd int deaf = open_deaf_socket(&port);
+    [[maybe_unused]] scoped_fd int deaf = open_deaf_socket(&port);
     const struct push_options options = options_for("http", port);
     struct pusher *pusher = create(&options);
     add_window(pusher, "main", 1);
@@ -198,7 +198,7 @@ TEST(a_server_on_this_machine_is_not_reached_through_a_proxy)
 {
     const struct push_options options = options_for("http", start_stand_in(""));
     int port = 0;
-    G_GNUC_UNUSED scoped_fd int proxy = open_deaf_socket(&port);
+    [[maybe_unused]] scoped_fd int proxy = open_deaf_socket(&port);
     g_unsetenv("no_proxy");
     g_unsetenv("NO_PROXY");
     g_setenv("http_proxy", format("http://127.0.0.1:%d", port), true);
@@ -215,7 +215,7 @@ TEST(only_a_trusted_certificate_for_that_host_gets_a_request)
     const int port = start_stand_in("--tls both 200");
     for (int turn = 0; turn < 3; turn++) {
         struct push_options options = options_for("https", port);
-        options.ca_file = turn ? format("%s/cert", scratch()) : NULL;
+        options.ca_file = turn ? format("%s/cert", scratch()) : nullptr;
         if (turn == 1)
             options.url = format("https://localhost:%d", port);
         struct pusher *pusher = create(&options);
@@ -247,9 +247,9 @@ TEST(what_the_server_could_not_take_is_refused_at_once)
                  {.tenant = "a\r\nX: y", .cause = "--tenant"}};
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         const struct push_options options = {cases[i].url ?: "http://host",
-                                             (const char *[]){cases[i].label, "last=1", NULL},
+                                             (const char *[]){cases[i].label, "last=1", nullptr},
                                              .tenant = cases[i].tenant};
-        g_autoptr(GError) error = NULL;
+        g_autoptr(GError) error = nullptr;
         ck_assert(!push_check(&options, &error));
         assert_contains(error->message, cases[i].cause);
         assert_lacks(error->message, "secret");

@@ -9,10 +9,9 @@
 static int listener;
 static unsigned progress_calls;
 
-static void count_progress(const char *what, uint64_t bytes G_GNUC_UNUSED,
-                           uint64_t total G_GNUC_UNUSED)
+static void count_progress(const char *what, uint64_t, uint64_t)
 {
-    progress_calls += strstr(what, "shop") != NULL;
+    progress_calls += strstr(what, "shop") != nullptr;
 }
 
 static struct module *prepare(void)
@@ -38,11 +37,11 @@ static bool was_contacted(void)
 /* Answers one request with a file, and returns the request. */
 static void *serve(void *path)
 {
-    g_autofree char *body = NULL;
+    g_autofree char *body = nullptr;
     size_t size = 0;
     char *request = g_malloc0(4096);
-    scoped_fd int client = accept(listener, NULL, NULL);
-    if (g_file_get_contents(path, &body, &size, NULL) && read(client, request, 4095) > 0) {
+    scoped_fd int client = accept(listener, nullptr, nullptr);
+    if (g_file_get_contents(path, &body, &size, nullptr) && read(client, request, 4095) > 0) {
         dprintf(client, "HTTP/1.0 200 OK\r\nContent-Length: %zu\r\n\r\n", size);
         send(client, body, size, MSG_NOSIGNAL);
     }
@@ -52,7 +51,7 @@ static void *serve(void *path)
 TEST(no_server_is_asked_by_default)
 {
     struct module *shop = prepare();
-    assert_contains(describe_probe(bench_start(NULL), shop, 1), "shop+0x");
+    assert_contains(describe_probe(bench_start(nullptr), shop, 1), "shop+0x");
     ck_assert(!was_contacted());
 }
 

@@ -49,7 +49,7 @@ TEST_LOOP(every_build_gives_the_same_frames, G_N_ELEMENTS(whole))
 {
     build_shop(whole[_i].build);
     run_ok("mkdir -p symbols; %s", whole[_i].then);
-    const char *const folders[] = {format("%s/symbols", scratch()), NULL};
+    const char *const folders[] = {format("%s/symbols", scratch()), nullptr};
     struct bench *bench = bench_start(&(struct symbol_options){.folders = folders});
     struct module *shop = bench_open("shop");
     ck_assert_str_eq(describe_probe(bench, shop, 1), SHOP_STACK);
@@ -64,11 +64,11 @@ TEST_LOOP(every_build_gives_the_same_frames, G_N_ELEMENTS(whole))
 static const struct {
     const char *build, *then, *note;
 } symbols_only[] = {
-    {GCC, "strip --strip-debug shop", NULL},
+    {GCC, "strip --strip-debug shop", nullptr},
     {GCC,
      "objcopy --only-keep-debug shop mini && strip --strip-debug mini && xz mini && strip shop && "
      "objcopy --add-section .gnu_debugdata=mini.xz shop",
-     NULL},
+     nullptr},
     {GCC, "objcopy --compress-debug-sections shop && " OVERWRITE_INFO(0), "neither zlib nor zstd"},
     {GCC, "objcopy --compress-debug-sections shop && " OVERWRITE_INFO(30),
      ".debug_info is damaged"},
@@ -86,19 +86,19 @@ TEST_LOOP(unreadable_dwarf_leaves_the_symbols_and_one_note, G_N_ELEMENTS(symbols
 {
     build_shop(symbols_only[_i].build);
     run_ok("%s", symbols_only[_i].then);
-    struct bench *bench = bench_start(NULL);
+    struct bench *bench = bench_start(nullptr);
     struct module *shop = bench_open("shop");
     ck_assert_str_eq(describe_probe(bench, shop, 1), "shop::checkout");
     ck_assert_str_eq(describe_probe(bench, shop, 3), "private_work");
     const char *notes = notes_text(bench->notes), *note = symbols_only[_i].note;
     assert_contains(notes, note ? note : "");
-    ck_assert_ptr_eq(strchr(notes, '\n'), note ? notes + strlen(notes) - 1 : NULL);
+    ck_assert_ptr_eq(strchr(notes, '\n'), note ? notes + strlen(notes) - 1 : nullptr);
 }
 
 TEST_LOOP(minimal_debug_information_has_the_same_calls, 2)
 {
     build_shop(_i ? "clang -O2 -g1" : "gcc -O2 -g1");
-    const char *text = describe_probe(bench_start(NULL), bench_open("shop"), 1);
+    const char *text = describe_probe(bench_start(nullptr), bench_open("shop"), 1);
     const char *pattern =
         "^shop::checkout:400;[^;]*total:300;[^;]*price[^;]*:200;[^;]*round_up:100$";
     ck_assert_msg(g_regex_match_simple(pattern, text, 0, 0), "%s", text);
@@ -108,7 +108,7 @@ TEST(a_missing_dwo_file_leaves_symbols_and_a_note)
 {
     run_ok(GCC " -gsplit-dwarf $FIXTURES/symbol/shop.cc -o shop && "
                "for dwo in *.dwo; do rm $dwo; mkfifo $dwo; done");
-    struct bench *bench = bench_start(NULL);
+    struct bench *bench = bench_start(nullptr);
     ck_assert_str_eq(describe_probe(bench, bench_open("shop"), 2), "shop::checkout:410");
     assert_contains(notes_text(bench->notes), ".dwo");
 }
@@ -122,7 +122,7 @@ TEST(a_dwo_file_that_does_not_open_is_given_up)
     signal(SIGIO, SIG_IGN);
     if (fcntl(held, F_SETLEASE, F_WRLCK) != 0)
         skip("this file system has no leases");
-    struct bench *bench = bench_start(NULL);
+    struct bench *bench = bench_start(nullptr);
     ck_assert_str_eq(describe_probe(bench, bench_open("shop"), 2), "shop::checkout:410");
     assert_contains(notes_text(bench->notes), ".dwo");
 }
@@ -131,7 +131,7 @@ TEST(units_without_aranges_are_found_beside_those_with)
 {
     run_ok("echo 'int other(void) { return 1; }' | gcc -g -xc -c - -o other.o && "
            "clang -O2 -g other.o $FIXTURES/symbol/shop.cc -o shop");
-    ck_assert_str_eq(describe_probe(bench_start(NULL), bench_open("shop"), 1), SHOP_STACK);
+    ck_assert_str_eq(describe_probe(bench_start(nullptr), bench_open("shop"), 1), SHOP_STACK);
 }
 
 TEST_LOOP(lambdas_are_whole_and_distinct, 2)
@@ -169,7 +169,7 @@ TEST_LOOP(another_builds_debug_file_is_refused, 2)
     run_ok("objcopy --only-keep-debug shop other.debug");
     build_shop(_i ? GCC " -Wl,--build-id=none -fuse-ld=lld" : GCC);
     run_ok(SPLIT LINK("shop.debug") " && mv other.debug shop.debug");
-    struct bench *bench = bench_start(NULL);
+    struct bench *bench = bench_start(nullptr);
     assert_contains(describe_probe(bench, bench_open("shop"), 1), "shop+0x");
     assert_contains(notes_text(bench->notes), "warning: ignored the debug file");
 }
@@ -177,7 +177,7 @@ TEST_LOOP(another_builds_debug_file_is_refused, 2)
 TEST(a_file_cut_short_keeps_earlier_names_and_then_gives_offsets)
 {
     build_shop(GCC);
-    struct bench *bench = bench_start(NULL);
+    struct bench *bench = bench_start(nullptr);
     struct module *shop = bench_open("shop");
     const uint64_t early = probe(shop, 1), late = probe(shop, 3);
     ck_assert_str_eq(describe(bench, shop, early), SHOP_STACK);
@@ -192,18 +192,18 @@ TEST(damage_anywhere_still_gives_every_address_a_frame)
     build_shop(GCC);
     const uint64_t first = probe(bench_open("shop"), 1) - 256;
     const char *path = format("%s/damaged", scratch());
-    g_autofree char *intact = NULL;
+    g_autofree char *intact = nullptr;
     size_t size = 0;
-    ck_assert(g_file_get_contents(format("%s/shop", scratch()), &intact, &size, NULL));
+    ck_assert(g_file_get_contents(format("%s/shop", scratch()), &intact, &size, nullptr));
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     for (int round = 0; round < 200; round++) {
         g_autofree char *bytes = g_memdup2(intact, size);
         for (int i = 0; i < 30; i++)
             bytes[g_rand_int_range(random, 64, (int)size)] = (char)g_rand_int(random);
         unlink(path);
-        ck_assert(g_file_set_contents_full(path, bytes, (gssize)size, 0, 0644, NULL));
+        ck_assert(g_file_set_contents_full(path, bytes, (gssize)size, 0, 0644, nullptr));
         struct module *module = module_open(path);
-        struct bench *bench = bench_start(NULL);
+        struct bench *bench = bench_start(nullptr);
         for (uint64_t address = first; address < first + 512; address++)
             symbolizer_locate(bench->symbolizer, &(struct frame){module, address}, 0);
         symbolizer_resolve(bench->symbolizer, true);
@@ -221,18 +221,19 @@ TEST(a_saved_profile_gets_its_names_later)
     run_ok(
         "mkdir -p symbols/deep && objcopy --only-keep-debug shop symbols/deep/x && strip shop && "
         "cp shop symbols/stripped && mkfifo symbols/fifo && echo text > symbols/readme");
-    struct bench *bench = bench_start(NULL);
+    struct bench *bench = bench_start(nullptr);
     assert_contains(describe_probe(bench, bench_open("shop"), 1), "shop+0x");
 
-    const char *folders[] = {format("%s/symbols/absent", scratch()), NULL};
+    const char *folders[] = {format("%s/symbols/absent", scratch()), nullptr};
     symbolize_saved_profile(bench->profile, &(struct symbol_options){.folders = folders},
                             bench->notes);
     assert_contains(notes_text(bench->notes), "found no symbols for");
     folders[0] = format("%s/symbols", scratch());
     for (int pass = 0; pass < 2; pass++) {
-        struct bench *fresh = bench_start(NULL);
+        struct bench *fresh = bench_start(nullptr);
         describe_probe(fresh, bench_open("shop"), 1);
-        symbolize_saved_profile(fresh->profile, &(struct symbol_options){.folders = folders}, NULL);
+        symbolize_saved_profile(fresh->profile, &(struct symbol_options){.folders = folders},
+                                nullptr);
         ck_assert_str_eq(location_text(fresh->profile, 0), SHOP_STACK);
         run_ok("rm -f symbols/stripped");
     }
@@ -241,7 +242,7 @@ TEST(a_saved_profile_gets_its_names_later)
 TEST(a_new_profile_starts_afresh)
 {
     build_shop(GCC);
-    struct bench *bench = bench_start(NULL);
+    struct bench *bench = bench_start(nullptr);
     struct module *shop = bench_open("shop");
     describe_probe(bench, shop, 2);
     describe_probe(bench, shop, 1);

@@ -20,9 +20,9 @@ static struct bench *start_runtime(void)
     snprintf(map_path, sizeof map_path, "/tmp/perf-%d.map", getpid());
     remove_map();
     atexit(remove_map);
-    jit =
-        module_create_jit(getpid(), (uint64_t)g_get_real_time() * NS_PER_US - 10 * NS_PER_S, NULL);
-    return bench_start(NULL);
+    jit = module_create_jit(getpid(), (uint64_t)g_get_real_time() * NS_PER_US - 10 * NS_PER_S,
+                            nullptr);
+    return bench_start(nullptr);
 }
 
 static void write_map(const char *mode, const char *text)
@@ -84,7 +84,7 @@ TEST(a_map_may_be_rewritten_or_deleted)
 TEST(a_large_map_with_an_endless_line_is_read)
 {
     struct bench *bench = start_runtime();
-    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(nullptr);
     g_string_append_printf(text, "10 10 %0200000d 20 10 no entry\n", 0);
     for (unsigned i = 1; i <= 100000; i++)
         g_string_append_printf(text, "%x c0 f%u\n", i * 0xc0, i);
@@ -119,7 +119,7 @@ static FILE *start_dump(const char *meanwhile)
     char *path = format("%s/jit-1.dump", scratch());
     FILE *file = fopen(path, "w");
     const uint32_t header[10] = {0x4a695444, 1, sizeof header};
-    setbuf(file, NULL);
+    setbuf(file, nullptr);
     fwrite(header, sizeof header, 1, file);
     struct stat status;
     stat(path, &status);

@@ -21,7 +21,7 @@ struct bench *bench_start(const struct symbol_options *options)
     the_bench.notes = notes_create();
     the_bench.profile = profile_create(MODE_CPU);
     the_bench.symbolizer =
-        symbolizer_create(options ? options : &(struct symbol_options){0}, the_bench.notes);
+        symbolizer_create(options ? options : &(struct symbol_options){}, the_bench.notes);
     symbolizer_begin(the_bench.symbolizer, the_bench.profile);
     return &the_bench;
 }

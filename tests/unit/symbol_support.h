@@ -11,7 +11,7 @@ struct bench {
     struct symbolizer *symbolizer;
 };
 
-/* One at a time. NULL means the default options. */
+/* One at a time. nullptr means the default options. */
 struct bench *bench_start(const struct symbol_options *options);
 /* Opens a file; a relative path is in the scratch folder. */
 struct module *bench_open(const char *path);

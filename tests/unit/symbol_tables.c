@@ -12,12 +12,12 @@ static char *build_library(const char *compiler)
 
 TEST(aliases_and_labels_get_the_readable_name)
 {
-    struct bench *bench = bench_start(NULL);
+    struct bench *bench = bench_start(nullptr);
     struct module *library = bench_open(build_library("gcc -fno-toplevel-reorder"));
     ck_assert_str_eq(describe_probe(bench, library, 1), "allocate");
     ck_assert_str_eq(describe_probe(bench, library, 2), "label");
     ck_assert_str_eq(describe_probe(bench, library, 3), "hidden");
-    ck_assert_str_eq(describe(bench, NULL, 0x1234), "[unknown]");
+    ck_assert_str_eq(describe(bench, nullptr, 0x1234), "[unknown]");
 }
 
 TEST_LOOP(stripped_code_is_one_frame_for_each_function, 2)
@@ -27,7 +27,7 @@ TEST_LOOP(stripped_code_is_one_frame_for_each_function, 2)
     const char *expected = run_ok("strip %s -o library && printf library+0x%%x 0x$(nm %s | awk '$3 "
                                   "== \"hidden\" {print $1}')",
                                   path, path);
-    struct bench *bench = bench_start(NULL);
+    struct bench *bench = bench_start(nullptr);
     struct module *library = bench_open("library");
     ck_assert_str_eq(describe_probe(bench, library, 1), "allocate");
     ck_assert_str_eq(describe_probe(bench, library, 3), expected);
@@ -64,7 +64,7 @@ static const char *const linkers[] = {
 
 TEST_LOOP(stubs_are_named_after_their_targets, G_N_ELEMENTS(linkers))
 {
-    struct bench *bench = bench_start(NULL);
+    struct bench *bench = bench_start(nullptr);
     struct module *library = bench_open(build_library(linkers[_i]));
     GElf_Ehdr header;
     const bool is_arm64 = gelf_getehdr(library->names_elf, &header)->e_machine == EM_AARCH64;
@@ -81,8 +81,9 @@ TEST(a_stripped_go_binary_has_names)
     need_program("go");
     const char *path =
         fixture("small", "GOCACHE=$OUT.cache go build -ldflags='-s -w' -o $OUT symbol/small.go");
-    const uint64_t address = g_ascii_strtoull(run("%s", path).err, NULL, 10);
-    ck_assert_str_eq(describe(bench_start(NULL), bench_open(path), address), "main.(*cart).cold");
+    const uint64_t address = g_ascii_strtoull(run("%s", path).err, nullptr, 10);
+    ck_assert_str_eq(describe(bench_start(nullptr), bench_open(path), address),
+                     "main.(*cart).cold");
 }
 
 static const char *const demangled[][2] = {
@@ -105,7 +106,7 @@ static const char *const demangled[][2] = {
 
 TEST(symbols_become_readable_names)
 {
-    g_autoptr(GString) name = g_string_new(NULL);
+    g_autoptr(GString) name = g_string_new(nullptr);
     for (size_t i = 0; i < G_N_ELEMENTS(demangled); i++) {
         demangle(name, demangled[i][0], false);
         ck_assert_str_eq(name->str, demangled[i][1]);
@@ -124,8 +125,8 @@ static char *nested_symbol(int depth, char last)
 
 TEST(huge_names_are_bounded_and_stay_distinct)
 {
-    g_autoptr(GString) one = g_string_new(NULL);
-    g_autoptr(GString) other = g_string_new(NULL);
+    g_autoptr(GString) one = g_string_new(nullptr);
+    g_autoptr(GString) other = g_string_new(nullptr);
     demangle(one, nested_symbol(2, 'c'), false);
     ck_assert_str_eq(one->str, "spin<P<P<int, int>, P<int, int> >, char>");
     for (int depth = 10; depth <= 35; depth += 5) {
@@ -150,7 +151,7 @@ TEST(kallsyms_names_the_kernel_and_its_unsorted_modules)
                                               "ffffffff82000000 D data\n"
                                               "ffffffffc0003000 t late\t[disk]\n"
                                               "ffffffffc0001000 t early\t[disk]\n");
-    struct kernel_names *names = kernel_names_create(path, NULL);
+    struct kernel_names *names = kernel_names_create(path, nullptr);
     ck_assert_str_eq(kernel_name(names, 0xffffffff81000010), "first");
     ck_assert_str_eq(kernel_name(names, 0xffffffff81000100), "second");
     ck_assert_ptr_null(kernel_name(names, 0xffffffff81000210));
@@ -162,7 +163,7 @@ TEST(kallsyms_names_the_kernel_and_its_unsorted_modules)
 
 TEST(hidden_kallsyms_gives_one_hint)
 {
-    struct notes *notes = bench_start(NULL)->notes;
+    struct notes *notes = bench_start(nullptr)->notes;
     struct kernel_names *names = kernel_names_create(
         write_file("kallsyms", "0000000000000000 T first\n0000000000000000 T second\n"), notes);
     ck_assert_ptr_null(kernel_name(names, 0xffffffff81000010));
@@ -173,11 +174,11 @@ TEST(hidden_kallsyms_gives_one_hint)
 TEST(the_running_kernel_names_its_scheduler)
 {
     const uint64_t address =
-        g_ascii_strtoull(run("grep -m1 ' T schedule$' /proc/kallsyms").out, NULL, 16);
+        g_ascii_strtoull(run("grep -m1 ' T schedule$' /proc/kallsyms").out, nullptr, 16);
     if (!address)
         skip("/proc/kallsyms hides its addresses from this user");
     struct module *kernel = module_create_kernel();
-    struct bench *bench = bench_start(NULL);
+    struct bench *bench = bench_start(nullptr);
     ck_assert_str_eq(describe(bench, kernel, address + 4), "schedule");
     ck_assert_str_eq(describe(bench, kernel, 0x1000), "[kernel]");
     ck_assert_int_eq(bench->profile->functions.rows[0].kind, CODE_KERNEL);
@@ -200,6 +201,6 @@ TEST(thousands_of_files_that_are_no_longer_in_use_are_closed)
         module_unref(module);
     }
     ck_assert_str_eq(location_text(bench->profile, location), expected);
-    ck_assert_int_le(g_ascii_strtoll(run_ok("grep -c /shop /proc/%d/maps", getpid()), NULL, 10),
+    ck_assert_int_le(g_ascii_strtoll(run_ok("grep -c /shop /proc/%d/maps", getpid()), nullptr, 10),
                      2 * 4510);
 }

@@ -24,7 +24,7 @@ static struct profile *recorded(const char *folded)
 
 static char *text_of(const struct profile *profile)
 {
-    return report_of(profile, "text", NULL, NULL);
+    return report_of(profile, "text", nullptr, nullptr);
 }
 
 static void assert_matches(const char *text, const char *pattern)
@@ -53,7 +53,7 @@ TEST(rows_are_sorted_by_self_time_and_noise_is_marked)
         text, "69.70% ±1.5 .* big\n.* mid\n +3.00% ±0.54 .* edge\n~0.30% ±0.17 .* rare\n.* main\n");
     assert_contains(text, "± is one standard error");
     assert_lacks(text, "\033");
-    assert_contains(report_of(profile, "text", NULL, &(struct format_options){.rows = 2}),
+    assert_contains(report_of(profile, "text", nullptr, &(struct format_options){.rows = 2}),
                     "3 smaller rows are left out");
 }
 
@@ -108,7 +108,7 @@ TEST_LOOP(much_unsampled_time_gets_its_own_reason_and_no_other, 3)
     const char *text = text_of(profile);
     assert_contains(text, "cumulative shares are lower limits");
     for (int i = 0; i < 3; i++)
-        ck_assert_msg((strstr(text, cures[i]) != NULL) == (i == _i), "%s", text);
+        ck_assert_msg((strstr(text, cures[i]) != nullptr) == (i == _i), "%s", text);
 }
 
 TEST(unsampled_events_are_not_explained_as_time)
@@ -195,8 +195,8 @@ TEST(allocations_show_bytes_and_calls_and_events_their_count)
         sample->key.freed = i;
     }
     assert_matches(text_of(profile), "bytes +calls .*\n.* 3.00 MiB +1,001 .*spent\n");
-    assert_matches(report_of(profile, "tree", NULL, NULL), "4.00 MiB +2,001 .*main\n");
-    ck_assert_str_eq(report_of(profile, "folded", &(struct view){.live = true}, NULL),
+    assert_matches(report_of(profile, "tree", nullptr, nullptr), "4.00 MiB +2,001 .*main\n");
+    ck_assert_str_eq(report_of(profile, "folded", &(struct view){.live = true}, nullptr),
                      "main;kept 1048576\n");
     profile->mode = MODE_CPU;
     profile->event = profile_string(profile, "page-faults");
@@ -221,7 +221,7 @@ TEST(long_names_fit_and_stay_distinct)
         g_auto(GStrv) shorter = shorten_names(names, widths, G_N_ELEMENTS(names));
         for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
             ck_assert_msg(text_width(shorter[i]) <= width &&
-                              g_utf8_validate(shorter[i], -1, NULL) &&
+                              g_utf8_validate(shorter[i], -1, nullptr) &&
                               !g_strv_contains((const char *const *)shorter + i + 1, shorter[i]),
                           "%u: %s", width, shorter[i]);
         }
@@ -265,7 +265,8 @@ TEST(source_lines_get_their_shares_and_stay_text)
     assert_matches(report_of(profile, "text", &view, &options),
                    "cannot be read.*\n.*\n75.00% .* 3\n");
     const struct format_options moved = {
-        .source = "work", .source_folders = (const char *[]){format("%s/moved", scratch()), NULL}};
+        .source = "work",
+        .source_folders = (const char *[]){format("%s/moved", scratch()), nullptr}};
     assert_contains(report_of(profile, "text", &view, &moved), "spin();");
 }
 
@@ -273,10 +274,10 @@ TEST(an_inverted_summary_of_allocations_takes_no_root_for_a_leaf)
 {
     g_autoptr(Profile) profile = profile_from_folded("main;load;malloc 4096\n");
     profile->mode = MODE_ALLOC;
-    g_autoptr(Tree) tree = tree_create(profile, &(struct view){.invert = true}, NULL);
-    g_autofree char *text = NULL;
-    FILE *file = open_memstream(&text, &(size_t){0});
-    summary_write(tree, &(struct format_options){0}, file);
+    g_autoptr(Tree) tree = tree_create(profile, &(struct view){.invert = true}, nullptr);
+    g_autofree char *text = nullptr;
+    FILE *file = open_memstream(&text, &(size_t){});
+    summary_write(tree, &(struct format_options){}, file);
     fclose(file);
     assert_contains(text, "malloc");
     assert_lacks(text, "main");

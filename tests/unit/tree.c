@@ -12,7 +12,7 @@ static const char calls[] = "main;a;b;a;c 10\n"
 static char *viewed(const char *folded, struct view view)
 {
     g_autoptr(Profile) profile = profile_from_folded(folded);
-    return report_of(profile, "folded", &view, NULL);
+    return report_of(profile, "folded", &view, nullptr);
 }
 
 static const struct tree_function *row_named(const struct tree *tree, const char *name)
@@ -21,13 +21,13 @@ static const struct tree_function *row_named(const struct tree *tree, const char
         if (g_str_equal(tree->functions.rows[i].name, name))
             return &tree->functions.rows[i];
     ck_abort_msg("no row for %s", name);
-    return NULL;
+    return nullptr;
 }
 
 TEST_LOOP(recursion_counts_once_whichever_way_up, 2)
 {
     g_autoptr(Profile) profile = profile_from_folded(calls);
-    g_autoptr(Tree) tree = tree_create(profile, &(struct view){.invert = _i}, NULL);
+    g_autoptr(Tree) tree = tree_create(profile, &(struct view){.invert = _i}, nullptr);
     ck_assert_uint_eq(row_named(tree, "a")->cumulative.hits, 30);
     ck_assert_uint_eq(row_named(tree, "a")->self.hits, 0);
     ck_assert_uint_eq(row_named(tree, "c")->cumulative.hits, 95);
@@ -62,11 +62,12 @@ TEST(a_function_that_is_both_inlined_and_called_is_one_root)
 
 TEST(focus_and_ignore_change_the_denominator_and_say_so)
 {
-    g_autoptr(GRegex) focus = g_regex_new("^c$", 0, 0, NULL), ignore = g_regex_new("b", 0, 0, NULL);
+    g_autoptr(GRegex) focus = g_regex_new("^c$", 0, 0, nullptr),
+                      ignore = g_regex_new("b", 0, 0, nullptr);
     const struct view view = {.focus = focus, .ignore = ignore};
     ck_assert_str_eq(viewed(calls, view), "main;a;c 20\nmain;d;c 65\n");
     g_autoptr(Profile) profile = profile_from_folded(calls);
-    const char *text = report_of(profile, "text", &view, NULL);
+    const char *text = report_of(profile, "text", &view, nullptr);
     assert_contains(text, "Shares are of the 85 samples in view, which are 85.00% of the profile");
     assert_contains(text, "76.47%");
     assert_lacks(text, " e\n");
@@ -95,7 +96,8 @@ static struct profile *threads_profile(void)
 TEST(threads_lines_and_times)
 {
     g_autoptr(Profile) profile = threads_profile();
-    g_autoptr(GRegex) pool = g_regex_new("po+l", 0, 0, NULL), tid = g_regex_new("8", 0, 0, NULL);
+    g_autoptr(GRegex) pool = g_regex_new("po+l", 0, 0, nullptr),
+                      tid = g_regex_new("8", 0, 0, nullptr);
     const struct {
         struct view view;
         const char *folded;
@@ -109,13 +111,13 @@ TEST(threads_lines_and_times)
         {{.callers_of = "work"}, "work;work 7\n"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
-        ck_assert_str_eq(report_of(profile, "folded", &cases[i].view, NULL), cases[i].folded);
+        ck_assert_str_eq(report_of(profile, "folded", &cases[i].view, nullptr), cases[i].folded);
 }
 
 TEST(a_view_that_the_profile_cannot_give_is_refused)
 {
     g_autoptr(Profile) profile = profile_from_folded("main;parse_file 1\n");
-    g_autoptr(GRegex) any = g_regex_new("x", 0, 0, NULL);
+    g_autoptr(GRegex) any = g_regex_new("x", 0, 0, nullptr);
     const struct {
         struct view view;
         const char *message;
@@ -124,7 +126,7 @@ TEST(a_view_that_the_profile_cannot_give_is_refused)
                  {{.thread = any}, "thread of each sample"},
                  {{.callers_of = "parse"}, "parse_file"}};
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        g_autoptr(GError) error = NULL;
+        g_autoptr(GError) error = nullptr;
         ck_assert_ptr_null(tree_create(profile, &cases[i].view, &error));
         assert_contains(error->message, cases[i].message);
     }
@@ -149,16 +151,16 @@ static void assert_cumulative_by_brute_force(const struct tree *tree)
 
 TEST_LOOP(counts_sum_and_self_never_exceeds_cumulative, MODE_COUNT)
 {
-    g_autoptr(GRegex) some = g_regex_new("[13]", 0, 0, NULL);
+    g_autoptr(GRegex) some = g_regex_new("[13]", 0, 0, nullptr);
     g_autoptr(Profile) profile = random_profile((uint32_t)_i, (enum profile_mode)_i, 150);
     for (unsigned bits = 0; bits < 64; bits++) {
         const struct view view = {bits & 1,
                                   bits & 2,
                                   bits & 4,
                                   bits & 8,
-                                  bits & 16 ? some : NULL,
+                                  bits & 16 ? some : nullptr,
                                   .min_share = bits & 32 ? 0.05 : 0};
-        g_autoptr(Tree) tree = tree_create(profile, &view, NULL);
+        g_autoptr(Tree) tree = tree_create(profile, &view, nullptr);
         uint64_t by_node = 0, by_root = 0, by_function = 0, by_state = 0;
         bool ordered = true;
         for (uint32_t i = 0; i < tree->nodes.count; i++) {

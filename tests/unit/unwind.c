@@ -21,9 +21,9 @@ static struct code_region region;
 static struct registers registers;
 static struct unwind_input input;
 
-static const struct code_region *lookup(void *space G_GNUC_UNUSED, uint64_t address)
+static const struct code_region *lookup(void *, uint64_t address)
 {
-    return address >= region.start && address < region.end ? &region : NULL;
+    return address >= region.start && address < region.end ? &region : nullptr;
 }
 
 static void add_label(const char *name, uint64_t address)
@@ -37,10 +37,10 @@ static void add_label(const char *name, uint64_t address)
 static void read_labels(void)
 {
     addresses = g_hash_table_new(g_str_hash, g_str_equal);
-    names = g_hash_table_new(NULL, NULL);
+    names = g_hash_table_new(nullptr, nullptr);
     GElf_Shdr header;
     GElf_Sym symbol;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+    for (Elf_Scn *section = nullptr; (section = elf_nextscn(elf, section));) {
         gelf_getshdr(section, &header);
         const char *section_name = "";
         size_t strings;
@@ -49,7 +49,7 @@ static void read_labels(void)
         if (g_str_equal(section_name, ".plt"))
             add_label("plt", header.sh_addr);
         for (int i = 1;
-             header.sh_type == SHT_SYMTAB && gelf_getsym(elf_getdata(section, NULL), i, &symbol);
+             header.sh_type == SHT_SYMTAB && gelf_getsym(elf_getdata(section, nullptr), i, &symbol);
              i++)
             if (*elf_strptr(elf, header.sh_link, symbol.st_name) != '$')
                 add_label(elf_strptr(elf, header.sh_link, symbol.st_name), symbol.st_value);
@@ -68,7 +68,7 @@ static void load(const struct arch *arch, const char *flags)
     elf = elf_map(fd);
     read_labels();
     region =
-        (struct code_region){BIAS, BIAS + 0x20000, BIAS, unwind_table_create(elf), NULL, false};
+        (struct code_region){BIAS, BIAS + 0x20000, BIAS, unwind_table_create(elf), nullptr, false};
     input = (struct unwind_input){
         .arch = arch, .registers = &registers, .lookup = lookup, .may_block = true};
     registers_set(&registers, arch->sp, STACK);
@@ -329,7 +329,7 @@ TEST_LOOP(random_stacks_never_give_a_frame_outside_the_code, 2)
             walk((enum unwind_method)(round % 4), at("_start") + (uint64_t)round / 4 % 128,
                  words + ARCH_MAX_REGISTERS, 128 * 8);
         for (size_t i = 0; i < result.count; i++)
-            if (!lookup(NULL, result.frames[i].address + BIAS))
+            if (!lookup(nullptr, result.frames[i].address + BIAS))
                 ck_abort_msg("frame %zu is %#" PRIx64, i, result.frames[i].address);
     }
 }

@@ -31,13 +31,13 @@ TEST(instants_count_the_time_and_keep_no_step_with_it)
 static struct {
     struct timelines *timelines;
     struct target *target;
-    struct unwinder *unwinder; /* or NULL */
+    struct unwinder *unwinder; /* or nullptr */
     _Atomic uint64_t round_ns;
     uint64_t time_ns, with_holder_stack;
     double by_activity[ACTIVITY_COUNT], by_leaf[3]; /* leaf 0 stands for no stack */
 } bench;
 
-static void count_hits(void *context G_GNUC_UNUSED, struct wait_sample sample)
+static void count_hits(void *, struct wait_sample sample)
 {
     bench.by_activity[sample.activity] += (double)sample.hits;
     if (sample.activity == ACTIVITY_BLOCKED)
@@ -60,7 +60,7 @@ static void switch_to(enum switch_direction direction, uint64_t then_ns)
 
 static void begin(bool samples_switches)
 {
-    bench.target = target_create(NULL, NULL);
+    bench.target = target_create(nullptr, nullptr);
     bench.timelines = timelines_create(&(struct timelines_setup){
         MODE_WALL, PERIOD, .samples_switches = samples_switches, .target = bench.target,
         .reader = count_hits, .round_ns = &bench.round_ns});
@@ -112,10 +112,10 @@ static void *wait_for_ever(void *tid)
 {
     *(_Atomic pid_t *)tid = gettid();
     pause();
-    return NULL;
+    return nullptr;
 }
 
-static void release_module(void *context G_GNUC_UNUSED, struct module *module)
+static void release_module(void *, struct module *module)
 {
     module_unref(module);
 }
@@ -123,7 +123,7 @@ static void release_module(void *context G_GNUC_UNUSED, struct module *module)
 static void count_by_stack(void *waiter, struct wait_sample sample)
 {
     if (sample.task.tid == *(_Atomic pid_t *)waiter)
-        bench.by_leaf[sample.glimpse != NULL] += (double)sample.hits;
+        bench.by_leaf[sample.glimpse != nullptr] += (double)sample.hits;
     wait_sample_clear(&sample);
 }
 
@@ -136,7 +136,7 @@ TEST(a_stack_read_after_a_tick_serves_the_instants_before_it)
         g_usleep(1000);
     struct unwinder *unwinder = unwinder_create(UNWIND_AUTO);
     const uint64_t start_ns = now_ns() - NS_PER_S;
-    bench.target = target_create(release_module, NULL);
+    bench.target = target_create(release_module, nullptr);
     bench.timelines = timelines_create(&(struct timelines_setup){
         MODE_WALL, PERIOD, start_ns, .target = bench.target, .unwinder = unwinder,
         .reader = count_by_stack, .context = &waiter, .round_ns = &bench.round_ns});
@@ -170,7 +170,7 @@ static void happen_to_us(struct event event)
 /* The thread is last seen in each activity in turn. After a stall, the tick precedes the news. */
 TEST_LOOP(lost_switches_are_made_up_from_schedstat, 6)
 {
-    bench.target = target_create(release_module, NULL);
+    bench.target = target_create(release_module, nullptr);
     bench.unwinder = unwinder_create(UNWIND_AUTO);
     struct schedstat before, after;
     run_for(1);
@@ -219,14 +219,14 @@ static void *wait_for_mutex(void *tid)
 {
     *(_Atomic pid_t *)tid = gettid();
     pthread_mutex_lock(&held);
-    return NULL;
+    return nullptr;
 }
 
 static void count_by_holder(void *waiter, struct wait_sample sample)
 {
     if (sample.task.tid == *(_Atomic pid_t *)waiter && sample.glimpse) {
         bench.by_leaf[sample.holder.tid == getpid()] += (double)sample.hits;
-        bench.with_holder_stack += sample.holder.glimpse != NULL;
+        bench.with_holder_stack += sample.holder.glimpse != nullptr;
     }
     wait_sample_clear(&sample);
 }
@@ -240,7 +240,7 @@ static pid_t begin_lock_wait(uint64_t period, uint64_t start_ns)
     while (!waiter || look_at_state(getpid(), waiter) != 'S')
         g_usleep(1000);
     bench.unwinder = unwinder_create(UNWIND_AUTO);
-    bench.target = target_create(release_module, NULL);
+    bench.target = target_create(release_module, nullptr);
     bench.timelines = timelines_create(&(struct timelines_setup){
         MODE_LOCK, period, start_ns, .target = bench.target, .unwinder = bench.unwinder,
         .reader = count_by_holder, .context = &waiter, .round_ns = &bench.round_ns});
@@ -257,7 +257,7 @@ TEST_LOOP(a_holder_counts_only_if_it_was_read_during_the_wait, 2)
     struct event event = {.pid = getpid(), .tid = waiter, .time_ns = start_ns};
     event.sample.cause = SAMPLE_AT_EVERY_SWITCH;
     timelines_add_sample(bench.timelines, &event,
-                         &(struct unwind_result){&(struct frame){0}, 1, UNWIND_ROOT});
+                         &(struct unwind_result){&(struct frame){}, 1, UNWIND_ROOT});
     event.type = EVENT_SWITCH;
     event.direction = SWITCH_BLOCKED;
     timelines_apply(bench.timelines, &event, true);
@@ -290,7 +290,7 @@ static void *take_rounds(void *unused)
 TEST(a_holder_that_stands_still_takes_no_sample_for_each_round)
 {
     begin_lock_wait(100 * NS_PER_US, now_ns());
-    g_thread_join(g_thread_new("rounds", take_rounds, NULL));
+    g_thread_join(g_thread_new("rounds", take_rounds, nullptr));
     ck_assert_double_ge(bench.by_leaf[1], 200);
     ck_assert_uint_ge(bench.with_holder_stack, 1);
     ck_assert_uint_le(bench.with_holder_stack, 10);
@@ -350,7 +350,7 @@ TEST(other_memory_has_no_owner)
     ck_assert_int_eq(owner_of((uint32_t[]){7, 0, tid, 0, 0}), -1);
     ck_assert_int_eq(owner_of((uint32_t[]){2, 5, tid, 0, 0}), -1);
     ck_assert_int_eq(owner_of((uint32_t[]){2, 0, tid, 0x5000, 0x5000}), -1);
-    ck_assert_int_eq(owner_of(NULL), -1);
+    ck_assert_int_eq(owner_of(nullptr), -1);
 }
 
 static const struct {
@@ -396,7 +396,7 @@ TEST_LOOP(a_wait_is_told_by_its_call_and_its_callers, G_N_ELEMENTS(waits))
             profile_function(profile, &(struct profile_function){*name, "", NO_ID, CODE_NATIVE});
         stack = profile_stack(profile, stack, profile_named_location(profile, function));
     }
-    g_autoptr(GRegex) idle_in = g_regex_new("by_user", 0, 0, NULL);
+    g_autoptr(GRegex) idle_in = g_regex_new("by_user", 0, 0, nullptr);
     struct classifier *classifier = classifier_create(profile, idle_in);
     const struct wait_site site = {waits[_i].call, .has_arguments = true,
                                    .arguments = {1, FUTEX_WAIT_PRIVATE, waits[_i].futex_value}};
