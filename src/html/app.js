@@ -203,7 +203,7 @@ class App {
       this.changes && row ? this.changes.rows.findIndex(({ name }) => name === row.name) : this.selected,
     );
     showDetails(this);
-    if (this.timeline) this.timeline.show(this.timelineLayers(), this.filter.slices);
+    this.timeline?.show(this.timelineLayers(), this.filter.slices);
     this.flame.draw();
   }
 
@@ -233,5 +233,5 @@ class App {
   }
 }
 
-const app = new App(JSON.parse(byId("data").textContent || ""));
+const app = new App(JSON.parse(byId("data").textContent));
 app.start();

@@ -38,7 +38,7 @@ class Changes {
     const above = frame.parent && model.functions[frame.parent.function];
     if (!own || own.role === "process" || own.role === "thread") return undefined;
     const [waiter, state] = upward ? [own, above] : [above, own];
-    const waits = waiter && state && state.role === "state";
+    const waits = waiter && state?.role === "state";
     return this.byName.get(waits ? `${waiter.name} ${state.name}` : own.name);
   }
 

@@ -13,8 +13,7 @@ function neighbourSection(app, upward) {
     choosableRow(
       () => {
         app.select(frame.function);
-        const first = byId("details").querySelector("tr");
-        if (first) first.focus({ preventScroll: true });
+        byId("details").querySelector("tr")?.focus({ preventScroll: true });
       },
       nameCell(model.functions[frame.function].name, cssColor(app.ownTone(frame))),
       shareCell(frame.tally, model.total, fullScale),

@@ -8,14 +8,15 @@
  */
 
 class Frame {
+  depth = 0;
+
   /** @param {Growth} growth @param {?Frame} parent @param {number} key */
   constructor(growth, parent, key) {
     this.growth = growth;
     this.parent = parent;
     this.key = key;
     this.function = functionOf(key);
-    /** @type {number} */
-    this.depth = parent ? parent.depth + 1 : 0;
+    if (parent) this.depth = parent.depth + 1;
     /** The weight to its left. */
     this.start = 0;
     this.tally = new Tally();

@@ -79,8 +79,8 @@ class Painter {
       return;
     }
     // Part of a method's class tells more than its figures do.
-    const scoped = choices[choices.length - 2];
-    if (name === choices[choices.length - 1] && scoped && scoped.text.endsWith(`::${name.text}`)) {
+    const scoped = choices.at(-2);
+    if (name === choices.at(-1) && scoped?.text.endsWith(`::${name.text}`)) {
       const scope = { text: scoped.text.slice(0, -name.text.length), width: scoped.width - name.width };
       const start = cutToFit(context, scope, room - name.width - 10);
       context.fillText(start.length > 5 ? `${start}::${name.text}` : name.text, x, middle);

@@ -30,7 +30,7 @@ const UNITS = new Map([
 
 /** @param {number} weight @param {string} unit */
 function amountText(weight, unit) {
-  const step = (UNITS.get(unit) || []).find(([size]) => weight >= size);
+  const step = UNITS.get(unit)?.find(([size]) => weight >= size);
   if (!step) return weight < 10 ? String(Number(weight.toPrecision(2))) : countText(weight);
   const value = weight / step[0];
   return `${value >= 100 || step[0] === 1 ? countText(value) : value.toPrecision(3)} ${step[1]}`;
@@ -63,7 +63,7 @@ const signedText = (fraction, interval) =>
 function withoutArguments(name) {
   let depth = 0;
   let kept = "";
-  for (const character of name.replace(/\(anonymous namespace\)::/g, "")) {
+  for (const character of name.replaceAll("(anonymous namespace)::", "")) {
     if ((character === ">" || character === ")") && depth > 0 && --depth === 0) kept += "…";
     if (depth === 0) kept += character;
     if ((character === "<" || character === "(") && !/operator<?<$/.test(kept.slice(-10))) depth++;
@@ -84,19 +84,16 @@ function spellings(name) {
 }
 
 const firstWord = (/** @type {string} */ name) =>
-  (/^_*[A-Z]?[a-z][a-z\d]*(?:[_.]+|(?=[A-Z]))/.exec(name) || [""])[0];
+  /^_*[A-Z]?[a-z][a-z\d]*(?:[_.]+|(?=[A-Z]))/.exec(name)?.[0] ?? "";
 
 /**
  * First words that many names share, as those of a C library do, and so tell little.
  * @param {{name: string}[]} functions
  */
 function commonPrefixes(functions) {
-  /** @type {Map<string, number>} */
-  const counts = new Map();
-  for (const word of functions.map(({ name }) => firstWord(name)))
-    counts.set(word, (counts.get(word) || 0) + 1);
+  const groups = Map.groupBy(functions, ({ name }) => firstWord(name));
   const least = Math.max(8, functions.length / 50);
-  return new Set([...counts].filter(([word, count]) => word && count >= least).map(([word]) => word));
+  return new Set([...groups].filter(([word, group]) => word && group.length >= least).map(([word]) => word));
 }
 
 /**

@@ -66,7 +66,7 @@ class Timeline {
     context.font = FIGURE_FONT;
     context.fillStyle = themeColor("muted");
     const marked = this.layers.find(({ caption }) => caption);
-    const caption = (marked && marked.caption) || "drag to select";
+    const caption = marked?.caption ?? "drag to select";
     const end = width - context.measureText(caption).width;
     context.fillText(caption, end, y + 9);
     for (let tick = 0; (tick * step) / nsPerPixel < end - 64; tick++) {
