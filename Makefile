@@ -14,6 +14,11 @@ ALL_CFLAGS := -std=gnu23 -pthread $(WARNINGS) $(CFLAGS) $(EXTRA_CFLAGS)
 ALL_LDFLAGS := -Wl,--as-needed $(LDFLAGS)
 LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -lm
 
+# Asked once, when the first file is compiled, so that the other targets need no compiler.
+COMPILER_TEST := '\043if __GNUC__ >= 16 || __clang_major__ >= 22\nrecent\n\043endif\n'
+check_compiler = $(eval check_compiler :=)$(if $(shell printf $(COMPILER_TEST) | $(CC) -E -P - 2>/dev/null),,\
+	$(error errbar needs GCC 16 or later, or clang 22 or later, and '$(CC)' is neither. Name one in CC))
+
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 CLI_SOURCES := $(wildcard src/cli/*.c)
 CORE_SOURCES := $(filter-out src/cli/% src/preload/%,$(wildcard src/*/*.c))
@@ -44,6 +49,7 @@ $(BUILD)/fuzz-%: $(call objects,$(wildcard tests/fuzz/*.c)) $(CORE_OBJECTS)
 $(BUILD)/tests/%.o: ALL_CFLAGS += -Isrc -Itests -O0
 
 $(BUILD)/%.o: %.c
+	$(check_compiler)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 
