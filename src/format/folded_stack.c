@@ -207,8 +207,9 @@ static struct last_location resume(struct stack_parser *parser, struct span text
     const size_t shared =
         shared_prefix(parser->last->str, text.start, MIN(parser->last->len, size_of(text)));
     uint32_t *count = &parser->last_locations.count;
-    while (*count && parser->last_locations.rows[--*count].end >= shared)
-        continue;
+    while (*count)
+        if (parser->last_locations.rows[--*count].end < shared)
+            break;
     g_string_truncate(parser->last, shared);
     g_string_append_len(parser->last, text.start + shared, (gssize)(size_of(text) - shared));
     return *count ? parser->last_locations.rows[*count - 1]

@@ -17,6 +17,7 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat)
     memcpy(stat->name, open + 1, MIN((size_t)(close - open - 1), sizeof stat->name - 1));
 
     uint64_t user = 0, system = 0, children_user = 0, children_system = 0, started = 0;
+    // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel wrote it
     if (sscanf(close + 1,
                " %c %d %*s %*s %*s %*s %*s %*s %*s %*s %*s %" SCNu64 " %" SCNu64 " %" SCNu64
                " %" SCNu64 " %*s %*s %*s %*s %" SCNu64,
@@ -71,6 +72,7 @@ void proc_parse_maps(char *text, mapping_reader *reader, void *context)
         struct mapping mapping = {};
         unsigned major = 0, minor = 0;
         int path_at = 0;
+        // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel wrote it
         if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64 " %x:%x %" SCNu64 " %n",
                    &mapping.start, &mapping.end, &mapping.offset, &major, &minor, &mapping.inode,
                    &path_at) != 6 ||

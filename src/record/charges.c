@@ -59,6 +59,7 @@ static bool charge_of_machine(struct cpu_time *time)
     g_autofree char *text = proc_read("/proc/stat");
     int64_t user = 0, nice = 0, system = 0, irq = 0, softirq = 0;
     if (!text ||
+        // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel wrote it
         sscanf(text, "cpu %" SCNd64 " %" SCNd64 " %" SCNd64 " %*s %*s %" SCNd64 " %" SCNd64, &user,
                &nice, &system, &irq, &softirq) != 5)
         return false;

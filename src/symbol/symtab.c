@@ -91,8 +91,7 @@ static const char *best_alias(const struct symtab *symtab, const struct ranges *
         return name_of(symtab, last->value, &symbol);
     const char *best = nullptr;
     uint64_t best_rank = 0;
-    for (size_t i = (size_t)(last - ranges->rows) + 1;
-         i-- && ranges->rows[i].start == last->start;) {
+    for (ptrdiff_t i = last - ranges->rows; i >= 0 && ranges->rows[i].start == last->start; i--) {
         const char *name = name_of(symtab, ranges->rows[i].value, &symbol);
         if (!name || !range_holds(&ranges->rows[i], address))
             continue;

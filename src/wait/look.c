@@ -26,6 +26,7 @@ bool look_at_schedstat(pid_t pid, pid_t tid, struct schedstat *stat)
 {
     char line[LINE_SIZE];
     return !read_line(pid, tid, "schedstat", line) &&
+           // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel wrote it
            sscanf(line, "%" SCNu64 " %" SCNu64 " %" SCNu64, &stat->run_ns, &stat->delay_ns,
                   &stat->arrivals) == 3 &&
            stat->arrivals;

@@ -119,7 +119,7 @@ static FILE *start_dump(const char *meanwhile)
     char *path = format("%s/jit-1.dump", scratch());
     FILE *file = fopen(path, "w");
     const uint32_t header[10] = {0x4a695444, 1, sizeof header};
-    setbuf(file, nullptr);
+    setvbuf(file, nullptr, _IONBF, 0);
     fwrite(header, sizeof header, 1, file);
     struct stat status;
     stat(path, &status);
