@@ -5,7 +5,7 @@
 #include <errbar/profile.h>
 #include <errbar/sample.h>
 
-#define ALLOC_DEFAULT_INTERVAL (UINT64_C(512) << 10)
+constexpr uint64_t ALLOC_DEFAULT_INTERVAL = 512 << 10;
 
 /* Refuses a program that would not load the library, or would not call it. One that cannot be
  * found or read passes. */

@@ -3,7 +3,7 @@
 
 #include <errbar/base.h>
 
-#define ARCH_MAX_REGISTERS 33
+constexpr int ARCH_MAX_REGISTERS = 33;
 
 /* A thread's general registers, by DWARF number. */
 struct registers {
@@ -34,7 +34,7 @@ enum flow {
     FLOW_STOP,   /* a trap, or bytes that are no instruction */
 };
 
-#define ARCH_MAX_INSTRUCTION 16
+constexpr int ARCH_MAX_INSTRUCTION = 16;
 
 struct instruction {
     enum flow flow;

@@ -35,12 +35,12 @@ char *text_clean(const char *text);
 /* Whether text_clean would change nothing. */
 bool text_is_clean(const char *text);
 
-#define NS_PER_US UINT64_C(1000)
-#define NS_PER_MS UINT64_C(1000000)
-#define NS_PER_S UINT64_C(1000000000)
+constexpr uint64_t NS_PER_US = 1000;
+constexpr uint64_t NS_PER_MS = 1'000'000;
+constexpr uint64_t NS_PER_S = 1'000'000'000;
 
 /* A run's period is drawn from within this of the nominal one, as a natural logarithm. */
-#define PERIOD_SPREAD 0.09
+constexpr double PERIOD_SPREAD = 0.09;
 
 static inline uint64_t timespec_ns(struct timespec time)
 {

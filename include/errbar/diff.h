@@ -10,8 +10,8 @@
 
 enum side { BEFORE, AFTER, SIDES };
 
-#define DIFF_DEFAULT_MIN_SHARE 0.005
-#define DIFF_MAX_CALLERS 4
+constexpr double DIFF_DEFAULT_MIN_SHARE = 0.005;
+constexpr int DIFF_MAX_CALLERS = 4;
 
 struct diff_options {
     double min_share;  /* functions below this on both sides are judged only together */

@@ -9,8 +9,8 @@
 
 /* Reading. */
 
-#define FOLDED_MAX_LINE_MIB 64
-#define FOLDED_MAX_DEPTH 100000
+constexpr int FOLDED_MAX_LINE_MIB = 64;
+constexpr int FOLDED_MAX_DEPTH = 100'000;
 
 /* Reads pprof or folded stacks, told apart by content. Errors and notes begin with `name`.
  * `samples`, unless 0, is the number of samples behind a folded file's counts. */

@@ -8,10 +8,10 @@
 #define PPROF_FORMAT_VERSION 1
 
 /* What the reader refuses to go past. Inlined calls count as frames. */
-#define PPROF_MAX_UNPACKED_MIB 512
-#define PPROF_MAX_DECODED_MIB 2048
-#define PPROF_MAX_DEPTH 100000
-#define PPROF_MAX_DISTINCT_FRAMES 50000000
+constexpr int PPROF_MAX_UNPACKED_MIB = 512;
+constexpr int PPROF_MAX_DECODED_MIB = 2048;
+constexpr int PPROF_MAX_DEPTH = 100'000;
+constexpr int PPROF_MAX_DISTINCT_FRAMES = 50'000'000;
 
 /* Writes and flushes the whole of a finished profile, and leaves `file` open. */
 bool pprof_write(const struct profile *profile, FILE *file, GError **error);

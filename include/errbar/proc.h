@@ -6,7 +6,7 @@
 
 #include <sys/types.h>
 
-#define TASK_NAME_SIZE 16
+constexpr int TASK_NAME_SIZE = 16;
 
 /* The whole of a small file, or nullptr with errno set. */
 char *proc_read(const char *path_format, ...) G_GNUC_PRINTF(1, 2);

@@ -8,8 +8,8 @@
 
 #include <errbar/index.h>
 
-#define NO_ID UINT32_MAX
-#define PROFILE_MAX_SLICES 64
+constexpr uint32_t NO_ID = UINT32_MAX;
+constexpr int PROFILE_MAX_SLICES = 64;
 
 enum profile_mode { MODE_CPU, MODE_WALL, MODE_OFF, MODE_LOCK, MODE_ALLOC, MODE_COUNT };
 extern const char *const profile_mode_names[MODE_COUNT];
@@ -143,7 +143,7 @@ struct profile_sample {
 };
 
 /* Every field of a run that is an int64_t holds UNKNOWN where its source cannot tell. */
-#define UNKNOWN INT64_C(-1)
+constexpr int64_t UNKNOWN = -1;
 
 /* One recording, or one input file that does not tell of its recordings. */
 struct profile_run {

@@ -4,7 +4,7 @@
 
 #include <errbar/tree.h>
 
-#define PUSH_MAX_LABELS 20
+constexpr int PUSH_MAX_LABELS = 20;
 #define PUSH_SERVICE_LABEL "service_name"
 
 /* What it points to must outlive the pusher. */

@@ -7,7 +7,7 @@
 #define NOISE_HITS 30
 
 /* The half-width of a 95% interval, in standard errors. */
-#define Z_95 1.959963984540054
+constexpr double Z_95 = 1.959963984540054;
 
 struct interval {
     double lo, hi;

@@ -7,7 +7,7 @@
 
 #include <errbar/profile.h>
 
-#define TREE_MAX_NODES 50000000
+constexpr int TREE_MAX_NODES = 50'000'000;
 
 /* All zeros is the whole profile, inlined frames too. What it points to must outlive the tree. */
 struct view {
@@ -42,7 +42,7 @@ static inline bool view_is_inverted(const struct view *view)
 enum frame_role { ROLE_FUNCTION, ROLE_PROCESS, ROLE_THREAD, ROLE_MARKER, ROLE_STATE };
 
 /* The tid of a thread that is known only as a frame of a folded file. Every view shows it. */
-#define TID_OF_FOLDED_FRAME (-1)
+constexpr pid_t TID_OF_FOLDED_FRAME = -1;
 
 /* A row of the flat table: all the frames with one name, role and kind. Its cumulative tally has
  * each sample once, recursion or not. Waiting is the self time of the frame above the state, and

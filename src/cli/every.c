@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#define PUSH_PATIENCE_NS (5 * NS_PER_S)
+constexpr uint64_t PUSH_PATIENCE_NS = 5 * NS_PER_S;
 enum { MOST_WINDOWS_BEHIND = 200 };
 
 struct every {

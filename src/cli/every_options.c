@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#define SHORTEST_WINDOW_NS (10 * NS_PER_MS)
+constexpr uint64_t SHORTEST_WINDOW_NS = 10 * NS_PER_MS;
 #define TOKEN_VARIABLE "ERRBAR_PUSH_TOKEN"
 enum { SPOOL_BYTES = 32 << 20 };
 

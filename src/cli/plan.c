@@ -1,8 +1,8 @@
 /* errbar plan: the samples and seconds that a precision needs. */
 #include "answer.h"
 
-#define DEFAULT_SE 0.01
-#define MOST_SAMPLES (UINT64_C(1) << 53)
+constexpr double DEFAULT_SE = 0.01;
+constexpr uint64_t MOST_SAMPLES = UINT64_C(1) << 53;
 
 enum { OPTION_SHARE = 0x100, OPTION_SE, OPTION_SAMPLES };
 

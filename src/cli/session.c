@@ -6,8 +6,8 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#define KILL_GRACE_NS (2 * NS_PER_S)
-#define FOR_EVER_NS (UINT64_MAX / 4)
+constexpr uint64_t KILL_GRACE_NS = 2 * NS_PER_S;
+constexpr uint64_t FOR_EVER_NS = UINT64_MAX / 4;
 
 static void take_over_signals(struct session *session)
 {
@@ -99,7 +99,7 @@ static int start_attached(struct session *session, GError **error)
     const struct scope scope = {.kind = options->pids     ? SCOPE_PROCESSES
                                         : options->cgroup ? SCOPE_CGROUP
                                                           : SCOPE_MACHINE,
-                                .pids = options->pids ? (const pid_t *)(void *)options->pids->data
+                                .pids = options->pids ? &g_array_index(options->pids, pid_t, 0)
                                                       : nullptr,
                                 .pid_count = options->pids ? options->pids->len : 0,
                                 .cgroup = options->cgroup};

@@ -9,7 +9,7 @@
 
 #include <unistd.h>
 
-#define WINDOW_NS NS_PER_S
+constexpr uint64_t WINDOW_NS = NS_PER_S;
 /* A snapshot is put off until this many times its own cost has passed. */
 enum { REST_FACTOR = 50 };
 enum { KEY_ESCAPE = 27 };

@@ -14,7 +14,7 @@ struct terminal {
     bool shown;    /* false in the background, where nothing may be drawn */
 };
 
-#define KEY_HUNG_UP (KEY_MAX + 1)
+constexpr int KEY_HUNG_UP = KEY_MAX + 1;
 
 /* Call it after session_init and before there is a second thread. Close it even if it fails. */
 bool terminal_open(struct terminal *terminal, GError **error);

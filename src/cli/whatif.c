@@ -4,7 +4,7 @@
 #include <math.h>
 
 /* Keeps the time that a slowdown leaves finite. */
-#define LEAST_FACTOR 1e-9
+constexpr double LEAST_FACTOR = 1e-9;
 
 static const struct answer_format whatif_formats[] = {
     {"text", ".txt", whatif_text_write},

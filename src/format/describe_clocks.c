@@ -2,14 +2,14 @@
 #include "private.h"
 
 /* Busy cores, on average. */
-#define MOSTLY_WAITING 0.5
-#define CPU_BOUND 0.8
-#define PARALLEL 1.2
+constexpr double MOSTLY_WAITING = 0.5;
+constexpr double CPU_BOUND = 0.8;
+constexpr double PARALLEL = 1.2;
 /* Parts of the elapsed time, or of the time that threads wanted a CPU. */
-#define WORTH_MENTION 0.01
-#define HELD_BACK 0.1
-#define CROWDED 0.25
-#define SATURATED 0.9
+constexpr double WORTH_MENTION = 0.01;
+constexpr double HELD_BACK = 0.1;
+constexpr double CROWDED = 0.25;
+constexpr double SATURATED = 0.9;
 
 static double of_elapsed(const struct profile_run *run, int64_t ns)
 {

@@ -3,9 +3,9 @@
 #include "private.h"
 
 /* A gap above this part of the profile gets a warning. */
-#define LARGE_GAP 0.05
+constexpr double LARGE_GAP = 0.05;
 /* A cause is named if it can explain this part of the gap. */
-#define LIKELY_CAUSE 0.25
+constexpr double LIKELY_CAUSE = 0.25;
 
 struct gaps {
     struct tally observed, truncated;

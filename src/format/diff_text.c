@@ -4,7 +4,7 @@
 #include <math.h>
 
 /* How many functions are listed although they did not clearly change. */
-#define UNCHANGED_ROWS 5
+constexpr int UNCHANGED_ROWS = 5;
 
 static struct spelled spell_amount(const struct diff *diff, double amount)
 {

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#define MAX_TOTAL 0x1p62
+constexpr double MAX_TOTAL = 0x1p62;
 
 struct reader {
     const struct profile *profile;

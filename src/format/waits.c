@@ -6,7 +6,7 @@
 
 enum { MOST_NAMES = 7, NAMES_IN_A_SENTENCE = 4, MOST_HIDDEN = 3, WIDEST_NAME = 48 };
 /* A wait must be this part of the profile to stand in the verdict. */
-#define NOTABLE 0.1
+constexpr double NOTABLE = 0.1;
 #define NO_STACK "[unsampled]"
 
 /* Samples in one state whose stacks end alike. */

@@ -4,7 +4,7 @@
 #include <math.h>
 
 /* Fewer busy cores than this is a program that waits, and more than its inverse a parallel one. */
-#define ONE_BUSY_CORE 0.9
+constexpr double ONE_BUSY_CORE = 0.9;
 
 static struct spelled spell_factor(double factor)
 {

@@ -24,11 +24,11 @@ enum label {
 };
 extern const char *const label_keys[LABEL_COUNT];
 
-#define MARK_COUNT (MARK_UNSAMPLED + 1)
+constexpr int MARK_COUNT = MARK_UNSAMPLED + 1;
 extern const char *const mark_labels[MARK_COUNT];
 
 /* A function's system name is its name and one of these, or empty for native code. */
-#define CODE_KIND_COUNT (CODE_JIT + 1)
+constexpr int CODE_KIND_COUNT = CODE_JIT + 1;
 extern const char *const system_name_endings[CODE_KIND_COUNT];
 
 /* The order of a sample's values. Only alloc mode has more than two. */

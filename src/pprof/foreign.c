@@ -6,8 +6,8 @@
 #include <math.h>
 #include <stdckdint.h>
 
-#define NO_COLUMN SIZE_MAX
-#define UNCOUNTED UINT64_MAX
+constexpr size_t NO_COLUMN = SIZE_MAX;
+constexpr uint64_t UNCOUNTED = UINT64_MAX;
 
 /* Which of a sample's values hold what. */
 struct columns {

@@ -40,8 +40,10 @@ static void *decode(struct reader *reader, const ProtobufCMessageDescriptor *typ
     ProtobufCAllocator allocator = {allocate, release, &budget};
     void *message = protobuf_c_message_unpack(type, &allocator, size, bytes);
     if (!message && budget.exhausted)
-        reader_fail(reader, "decoding the profile takes more memory than there is, or than the "
-                            "limit of " G_STRINGIFY(PPROF_MAX_DECODED_MIB) " MiB");
+        reader_fail(reader,
+                    "decoding the profile takes more memory than there is, or than the "
+                    "limit of %d MiB",
+                    PPROF_MAX_DECODED_MIB);
     else if (!message)
         reader_fail(reader, "not a pprof profile, or a damaged one");
     return message;

@@ -5,10 +5,10 @@
 
 #include <inttypes.h>
 
-#define LONGEST_DELAY_NS (60 * NS_PER_S)
-#define LONGEST_RETRY_AFTER_NS (600 * NS_PER_S)
+constexpr uint64_t LONGEST_DELAY_NS = 60 * NS_PER_S;
+constexpr uint64_t LONGEST_RETRY_AFTER_NS = 600 * NS_PER_S;
 /* By default, the server refuses a profile that is older. */
-#define LONGEST_WAIT_NS (3600 * NS_PER_S)
+constexpr uint64_t LONGEST_WAIT_NS = 3600 * NS_PER_S;
 
 struct parcel {
     char *url;

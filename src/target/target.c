@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 /* Under sustained loss, reading /proc after every gap would cause the next one. */
-#define REREAD_INTERVAL_NS (50 * NS_PER_MS)
+constexpr uint64_t REREAD_INTERVAL_NS = 50 * NS_PER_MS;
 
 struct process {
     pid_t pid, parent; /* the parent is 0 unless the fork was seen */

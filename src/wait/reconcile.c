@@ -5,11 +5,11 @@
 
 /* The kernel tells of a loss only once the ring has room again, which is after the round and tick
  * that end a stall. So a pause this long between rounds is itself a reason for doubt. */
-#define STALL_NS (50 * NS_PER_MS)
+constexpr uint64_t STALL_NS = 50 * NS_PER_MS;
 /* Schedstat's running time is as old as the scheduler's last tick. */
-#define SCHEDULER_TICK_NS (10 * NS_PER_MS)
+constexpr uint64_t SCHEDULER_TICK_NS = 10 * NS_PER_MS;
 /* Its clock leaves out stolen time, so it drifts from ours. */
-#define OLDEST_MARK_NS NS_PER_S
+constexpr uint64_t OLDEST_MARK_NS = NS_PER_S;
 
 void notice_stall(struct timelines *timelines, uint64_t time_ns)
 {

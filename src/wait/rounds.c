@@ -2,11 +2,11 @@
  * counted never depends on what it sees. */
 #include "timeline.h"
 
-#define LONGEST_GAP_NS (5 * NS_PER_MS)
+constexpr uint64_t LONGEST_GAP_NS = 5 * NS_PER_MS;
 /* Rounds stay close together for this long after a wait was over too soon to be read. */
-#define HURRY_NS (250 * NS_PER_MS)
+constexpr uint64_t HURRY_NS = 250 * NS_PER_MS;
 /* A thread's delay since the last reading is lost when it ends. */
-#define READING_GAP_NS (20 * NS_PER_MS)
+constexpr uint64_t READING_GAP_NS = 20 * NS_PER_MS;
 
 void use_reading(struct thread *thread, uint64_t time_ns)
 {

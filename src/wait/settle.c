@@ -8,11 +8,11 @@
 /* With fewer stand-ins, short waits would get too much of the time of long ones. */
 enum { FEWEST_STAND_INS = 16, MOST_IDLE_STAND_INS = 256 };
 /* The rule for a parked thread, in parts of its time in the window and of the window. */
-#define MOST_WORK 0.01
-#define LEAST_WORK_NS (2 * NS_PER_MS)
-#define LEAST_WAIT 0.5
-#define WINDOW_END 0.05
-#define SHUTDOWN_NS (500 * NS_PER_MS)
+constexpr double MOST_WORK = 0.01;
+constexpr uint64_t LEAST_WORK_NS = 2 * NS_PER_MS;
+constexpr double LEAST_WAIT = 0.5;
+constexpr double WINDOW_END = 0.05;
+constexpr uint64_t SHUTDOWN_NS = 500 * NS_PER_MS;
 
 static struct task_names names_of(const struct timelines *timelines, const struct thread *thread)
 {

@@ -8,9 +8,9 @@
 #include <stdlib.h>
 
 enum { TRIES = 3, RING_SIZE = 512 << 10 };
-#define PERIOD_NS (500 * NS_PER_US)
+constexpr uint64_t PERIOD_NS = 500 * NS_PER_US;
 /* A thread that gets no CPU in this time is shown as runnable, with no stack. */
-#define PATIENCE_NS (30 * NS_PER_MS)
+constexpr uint64_t PATIENCE_NS = 30 * NS_PER_MS;
 
 /* What was seen of one thread. */
 struct sighting {

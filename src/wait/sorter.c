@@ -3,7 +3,7 @@
 #include <math.h>
 
 /* Unread waits get a note once they could be this part of a lock profile. */
-#define WORTH_A_NOTE 0.1
+constexpr double WORTH_A_NOTE = 0.1;
 
 struct sorter {
     struct wait_options options;

@@ -6,7 +6,7 @@
 #include "look.h"
 #include "pace.h"
 
-#define SHORTEST_GAP_NS NS_PER_MS /* between rounds */
+constexpr uint64_t SHORTEST_GAP_NS = NS_PER_MS; /* between rounds */
 
 /* The instants that fell in one stretch off the CPU, or in a part of it. */
 struct stretch {
