@@ -242,7 +242,7 @@ static double measure_ways(struct lockstep *lockstep, const struct series *serie
     for (struct way *way = nullptr; g_hash_table_iter_next(&rows, &stack, (void **)&way);) {
         double variance = 0;
         for (int wave = 0; wave < WAVES; wave++)
-            variance += way->waves[wave] * way->waves[wave] / WAVES;
+            variance += way->waves[wave] * way->waves[wave] / (double)WAVES;
         sum += variance;
         if (!for_each_way)
             continue;

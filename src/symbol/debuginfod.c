@@ -6,7 +6,7 @@
 #include <errno.h>
 
 /* How long a server may send nothing before it is given up for the rest of the run. */
-enum { DEFAULT_PATIENCE_S = 5 };
+constexpr double DEFAULT_PATIENCE_S = 5;
 
 struct downloader {
     debuginfod_client *client; /* nullptr if it cannot be had */

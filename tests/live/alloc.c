@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { MIB = 1 << 20 };
+constexpr int MIB = 1 << 20;
 #define AS_WRITTEN "-O1 -fno-builtin -fno-optimize-sibling-calls -pthread -w"
 #define JEMALLOC "libjemalloc.so.2"
 

@@ -32,16 +32,21 @@ static void assert_matches(const char *text, const char *pattern)
     ck_assert_msg(g_regex_match_simple(pattern, text, 0, 0), "no /%s/ in:\n%.3000s", pattern, text);
 }
 
+static void assert_spelled(struct spelled spelled, const char *expected)
+{
+    ck_assert_str_eq(spelled.text, expected);
+}
+
 TEST(numbers_are_spelled_to_their_precision)
 {
-    ck_assert_str_eq(spell_error(0.000996).text, "0.10");
-    ck_assert_str_eq(spell_error(0.0996).text, "10");
-    ck_assert_str_eq(spell_error(1.234e-7).text, "0.000012");
-    ck_assert_str_eq(spell_share(0.00004).text, "0.004%");
-    ck_assert_str_eq(spell_share(0.99999).text, "99.999%");
-    ck_assert_str_eq(spell_count(UINT64_MAX).text, "18,446,744,073,709,551,615");
-    ck_assert_str_eq(spell_time(999.7e6).text, "1.00 s");
-    ck_assert_str_eq(spell_time(7200e9).text, "7200 s");
+    assert_spelled(spell_error(0.000996), "0.10");
+    assert_spelled(spell_error(0.0996), "10");
+    assert_spelled(spell_error(1.234e-7), "0.000012");
+    assert_spelled(spell_share(0.00004), "0.004%");
+    assert_spelled(spell_share(0.99999), "99.999%");
+    assert_spelled(spell_count(UINT64_MAX), "18,446,744,073,709,551,615");
+    assert_spelled(spell_time(999.7e6), "1.00 s");
+    assert_spelled(spell_time(7200e9), "7200 s");
 }
 
 TEST(rows_are_sorted_by_self_time_and_noise_is_marked)
