@@ -123,7 +123,8 @@ TEST(a_precision_needs_its_samples)
 TEST_LOOP(a_drawn_period_seldom_keeps_step_with_a_cycle, 4)
 {
     const uint64_t cycle = (uint64_t[]){1000000, 500000, 2000000, 1030000}[_i];
-    constexpr int RUNS = 2000, SAMPLES = 1000;
+    constexpr int RUNS = 2000;
+    constexpr int SAMPLES = 1000;
     g_random_set_seed(1);
     unsigned held = 0;
     for (int run = 0; run < RUNS; run++) {
