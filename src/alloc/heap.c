@@ -84,28 +84,32 @@ void heap_free(struct heap *heap, uint64_t serial)
     g_hash_table_remove(heap->live, &serial);
 }
 
-static bool ends_in_operator_new(const struct profile *profile, uint32_t stack)
+/* The operator new whose code a stack ends in, or NO_ID. */
+static uint32_t operator_new_at(const struct profile *profile, uint32_t stack)
 {
     if (stack == NO_ID)
-        return false;
+        return NO_ID;
     const struct profile_location *location =
         &profile->locations.rows[profile->stacks.rows[stack].location];
-    return location->line_count &&
-           g_str_has_prefix(
-               profile->functions.rows[profile->lines.rows[location->first_line].function].name,
-               entry_names[ENTRY_NEW]);
+    if (!location->line_count)
+        return NO_ID;
+    const uint32_t function = profile->lines.rows[location->first_line].function;
+    return g_str_has_prefix(profile->functions.rows[function].name, entry_names[ENTRY_NEW])
+               ? function
+               : NO_ID;
 }
 
 /* The leaf is the function that the program called, and not those that the C++ runtime went on to
- * call for it. */
+ * call for it, inlined or not. It keeps no address, so that later symbols add none either. */
 static uint32_t stack_with_leaf(struct heap *heap, uint32_t stack, enum alloc_entry entry)
 {
     struct profile *profile = heap->profile;
-    if (ends_in_operator_new(profile, stack)) {
-        while (ends_in_operator_new(profile, profile->stacks.rows[stack].caller))
-            stack = profile->stacks.rows[stack].caller;
-        return stack;
-    }
+    uint32_t called = NO_ID;
+    for (uint32_t function; (function = operator_new_at(profile, stack)) != NO_ID;
+         stack = profile->stacks.rows[stack].caller)
+        called = function;
+    if (called != NO_ID)
+        return profile_stack(profile, stack, profile_named_location(profile, called));
     if (heap->entry_locations[entry] == NO_ID) {
         const struct profile_function leaf = {entry_names[entry], "", NO_ID, CODE_NATIVE};
         heap->entry_locations[entry] =

@@ -6,6 +6,7 @@
 
 constexpr int MIB = 1 << 20;
 #define AS_WRITTEN "-O1 -fno-builtin -fno-optimize-sibling-calls -pthread -w"
+#define GXX "g++ -std=c++23"
 #define JEMALLOC "libjemalloc.so.2"
 
 #define assert_bytes(folded, pattern, bytes)                                                       \
@@ -22,9 +23,9 @@ static const char *heap_program(void)
     return fixture("heap", "gcc " AS_WRITTEN " alloc/heap.c -o $OUT");
 }
 
-static const char *operators_built(const char *name, const char *flags)
+static const char *operators_built(const char *name, const char *compiler, const char *flags)
 {
-    return fixture(name, "g++ -std=c++17 " AS_WRITTEN " alloc/operators.cc %s -o $OUT", flags);
+    return fixture(name, "%s " AS_WRITTEN " alloc/operators.cc %s -o $OUT", compiler, flags);
 }
 
 static struct recorded record(const char *before, const char *interval, const char *command)
@@ -74,14 +75,26 @@ TEST(a_preloaded_jemalloc_serves_every_function)
     check_functions("LD_PRELOAD=" JEMALLOC);
 }
 
-TEST_LOOP(new_is_counted_once_and_still_throws, 4)
+static const struct {
+    const char *environment, *compiler, *flags;
+} runtimes[] = {
+    {"", GXX, ""},
+    {"LD_PRELOAD=" JEMALLOC, GXX, ""},
+    {"", GXX, "-l:" JEMALLOC},
+    {"", GXX, AS_LIBRARY},
+    {"", GXX, "-static-libstdc++"},
+    {"", GXX, "-g -DOWN_NEW"},
+    /* The distribution's libstdc++, even where g++ brings a newer one. */
+    {"LD_PRELOAD=$(clang++ -print-file-name=libstdc++.so)", "clang++ -std=c++2b", ""},
+};
+
+TEST_LOOP(new_is_counted_once_and_still_throws, G_N_ELEMENTS(runtimes))
 {
-    const char *plain = operators_built("operators", "");
-    const char *command =
-        _i < 2    ? plain
-        : _i == 2 ? operators_built("with-jemalloc", "-l:" JEMALLOC)
-                  : format("%s plugin %s", heap_program(), operators_built("new.so", AS_LIBRARY));
-    const struct recorded got = record(_i == 1 ? "LD_PRELOAD=" JEMALLOC : "", "1K", command);
+    const char *flags = runtimes[_i].flags;
+    const char *command = operators_built("operators", runtimes[_i].compiler, flags);
+    if (g_str_equal(flags, AS_LIBRARY))
+        command = format("%s plugin %s", heap_program(), command);
+    const struct recorded got = record(runtimes[_i].environment, "1K", command);
     assert_quiet_success(&got);
     const char *stack = ";main;.*operators;[^;]*four_forms[^;]*;operator new(\\[\\])?$";
     assert_bytes(got.all, stack, 16 * MIB);
@@ -172,8 +185,8 @@ TEST(the_program_sees_no_descriptor_error_or_errno_of_ours)
 
 TEST_LOOP(loading_throwing_and_forking_at_once_ends, 2)
 {
-    const char *command = format("timeout 60 %s %s", operators_built("operators", ""),
-                                 operators_built("new.so", AS_LIBRARY));
+    const char *command = format("timeout 60 %s %s", operators_built("operators", GXX, ""),
+                                 operators_built("new.so", GXX, AS_LIBRARY));
     const struct recorded got = record(_i ? "LD_PRELOAD=" JEMALLOC : "", "16K", command);
     ck_assert_int_eq(got.status, 0);
     assert_bytes(got.all, "four_forms", 30 * 4 * MIB);
