@@ -9,7 +9,7 @@ static const struct {
     {"on-musl", "musl-gcc", "is built on musl"},
     {"own-malloc", "gcc -DOWN_MALLOC", "has a malloc of its own"},
 #ifdef __x86_64__
-    {"narrow", "gcc -m32", "is a 32-bit program"},
+    {"narrow", GCC_32, "is a 32-bit program"},
 #endif
 };
 

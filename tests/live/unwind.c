@@ -45,8 +45,8 @@ static const char *const compilers[] = {
     "gcc -O2 -Wl,--no-eh-frame-hdr",
     "gcc -O2 -g -gz -fno-asynchronous-unwind-tables -fno-unwind-tables",
     "gcc -O2 -fno-asynchronous-unwind-tables -fno-unwind-tables",
-    "gcc -O2 -m32",
-    "gcc -O0 -m32 -static",
+    GCC_32 " -O2",
+    GCC_32 " -O0 -static",
     "clang -O2 -fuse-ld=mold",
     "clang -O0 -no-pie -fuse-ld=lld",
     "clang -O2 -gdwarf-4 -fno-asynchronous-unwind-tables -fno-unwind-tables -fuse-ld=gold",
@@ -70,7 +70,7 @@ TEST_LOOP(so_does_a_shared_library_from_every_linker, 4)
     assert_callers(profile("", program, ""), "^chain;_start;(?:[^;]+;){1,2}main;outer;");
 }
 
-static const char *const libcs[] = {"gcc -O2", "gcc -O2 -m32", "musl-gcc -O2"};
+static const char *const libcs[] = {"gcc -O2", GCC_32 " -O2", "musl-gcc -O2"};
 
 TEST_LOOP(threads_handlers_and_the_vdso_reach_a_root, G_N_ELEMENTS(libcs))
 {

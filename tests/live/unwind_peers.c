@@ -10,7 +10,7 @@ static const struct {
      "select count(distinct hex(i * 7919)) from n'"},
     {"/usr/bin/python3", "-c 'import json, re\nwhile 1: re.sub(\"1+\", str, "
                          "json.dumps(sorted(map(str, range(999)))))'"},
-    {"g++", "-quiet -O2 -D_GNU_SOURCE big.cc -o big.s"},
+    {"g++", "-quiet -O2 -fpreprocessed big.ii -o big.s"},
 #ifndef __aarch64__ /* where libunwind believes the CFI of clang 14's prologues */
     {"clang++", "-O2 -S big.cc"},
 #endif
@@ -42,12 +42,12 @@ TEST_LOOP(libunwind_finds_the_same_frames, G_N_ELEMENTS(programs))
 {
     const char *program = programs[_i].program;
     need_program(program);
-    if (g_str_equal(program, "g++"))
-        program = g_strchomp(
-            run_ok("echo $(g++ -print-prog-name=cc1plus) -imultiarch $(g++ -print-multiarch)"));
     write_file(
         "big.cc",
         "#include <regex>\nbool f(char *s) { return std::regex_match(s, std::regex(s)); }\n");
+    /* Only the driver knows where the headers are. */
+    if (g_str_equal(program, "g++"))
+        program = g_strchomp(run_ok("g++ -E big.cc -o big.ii && g++ -print-prog-name=cc1plus"));
     struct tracee *tracee = tracee_start(format("%s %s", program, programs[_i].arguments));
     struct unwinder *ours = unwinder_create(UNWIND_AUTO),
                     *theirs = unwinder_create(UNWIND_LIBUNWIND);

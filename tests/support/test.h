@@ -60,6 +60,10 @@ int finish(pid_t pid);
 /* Waits until a shell condition holds, and fails the test after ten seconds. */
 void wait_until(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
+/* The distribution's gcc, which gcc-multilib equips. Another on the PATH may have no 32-bit libgcc.
+ */
+#define GCC_32 "x86_64-linux-gnu-gcc -m32"
+
 /* Builds a fixture, once for all tests, and returns its path, which any user can run.
  * `command` runs in tests/fixtures and writes $OUT: fixture("chain", "gcc -O2 chain.c -o $OUT"). */
 char *fixture(const char *name, const char *command, ...) G_GNUC_PRINTF(2, 3);
