@@ -51,7 +51,7 @@ static void append_piece(const char *piece, size_t length, void *opaque)
 static bool expand(GString *name, const char *symbol, int cxx_options)
 {
     struct expansion expansion;
-    expansion.text = name;
+    expansion.text = g_string_truncate(name, 0);
     if (setjmp(expansion.too_long)) {
         g_string_truncate(name, LONGEST_NAME + 1);
         return true;
@@ -64,18 +64,22 @@ static bool expand(GString *name, const char *symbol, int cxx_options)
     return cplus_demangle_v3_callback(symbol, cxx_options, append_piece, &expansion);
 }
 
-void demangle(GString *name, const char *symbol, bool signatures)
+bool demangle(GString *name, const char *symbol, bool signatures)
 {
     const size_t length = *symbol ? length_without_suffix(symbol) : 0;
     g_autofree char *cut = symbol[length] ? g_strndup(symbol, length) : nullptr;
     if (cut)
         symbol = cut;
-    const int options =
-        DMGL_ANSI | DMGL_NO_RECURSE_LIMIT | (signatures ? DMGL_PARAMS | DMGL_RET_DROP : 0);
-    g_string_truncate(name, 0);
-    if (!is_mangled(symbol) || length > LONGEST_SYMBOL || !expand(name, symbol, options))
+    const int options = DMGL_ANSI | DMGL_NO_RECURSE_LIMIT;
+    /* What the demangler does not know is often in the parameters alone. */
+    const bool expanded =
+        is_mangled(symbol) && length <= LONGEST_SYMBOL &&
+        ((signatures && expand(name, symbol, options | DMGL_PARAMS | DMGL_RET_DROP)) ||
+         expand(name, symbol, options));
+    if (!expanded)
         g_string_assign(name, symbol);
     shorten_name(name, symbol);
+    return expanded;
 }
 
 void shorten_name(GString *name, const char *identity)

@@ -8,7 +8,8 @@ static inline bool is_mangled(const char *symbol)
     return symbol[0] == '_' && (symbol[1] == 'Z' || symbol[1] == 'R');
 }
 
-/* Sets `name` to the symbol demangled, without its version or a compiler's suffix for a clone. */
-void demangle(GString *name, const char *symbol, bool signatures);
+/* Sets `name` to the symbol demangled, without its version or a compiler's suffix for a clone.
+ * False if it is not mangled, or stays so. */
+bool demangle(GString *name, const char *symbol, bool signatures);
 /* Cuts the middle out of a very long name, and ends it in a hash of `identity`. */
 void shorten_name(GString *name, const char *identity);

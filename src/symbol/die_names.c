@@ -11,6 +11,7 @@ enum { MOST_REFERENCES = 16, MOST_SCOPES = 64 };
 struct die_names {
     GHashTable *children;  /* an entry's address to a GPtrArray of its children's */
     GHashTable *qualified; /* a declaration's address to its name */
+    GHashTable *readable;  /* a mangled symbol's address to whether it demangles */
     GStringChunk *text;
 };
 
@@ -20,6 +21,7 @@ struct die_names *die_names_create(void)
     names->children =
         g_hash_table_new_full(nullptr, nullptr, nullptr, (GDestroyNotify)g_ptr_array_unref);
     names->qualified = g_hash_table_new(nullptr, nullptr);
+    names->readable = g_hash_table_new(nullptr, nullptr);
     names->text = g_string_chunk_new(4096);
     return names;
 }
@@ -28,6 +30,7 @@ void die_names_destroy(struct die_names *names)
 {
     g_hash_table_unref(names->children);
     g_hash_table_unref(names->qualified);
+    g_hash_table_unref(names->readable);
     g_string_chunk_free(names->text);
     g_free(names);
 }
@@ -147,15 +150,33 @@ static bool has_scopes(Dwarf_Die *die)
            language != DW_LANG_C11 && language != DW_LANG_Go;
 }
 
+/* Compilers mangle more than libiberty reads, such as some of C++20's constraints. */
+static bool is_readable(struct die_names *names, const char *symbol)
+{
+    if (!symbol || !is_mangled(symbol))
+        return symbol != nullptr;
+    void *readable = nullptr;
+    if (!g_hash_table_lookup_extended(names->readable, symbol, nullptr, &readable)) {
+        g_autoptr(GString) trial = g_string_new(nullptr);
+        readable = GINT_TO_POINTER(demangle(trial, symbol, false));
+        g_hash_table_insert(names->readable, (void *)symbol, readable);
+    }
+    return readable != nullptr;
+}
+
 void die_name(struct die_names *names, Dwarf_Die *function, struct source_frame *frame)
 {
-    const bool scoped = has_scopes(function);
-    frame->name = scoped ? mangled_name(function) : nullptr;
-    frame->form = frame->name ? NAME_SYMBOL : NAME_PLAIN;
-    if (frame->name)
+    if (is_readable(names, frame->name))
         return;
+    const bool scoped = has_scopes(function);
     /* gcc gives no linkage name to lambdas, or to functions that are private to a file. */
-    frame->name = string_of(function, DW_AT_name);
-    if (frame->name && scoped)
-        frame->name = qualified_name(names, declaration_of(*function), frame->name);
+    const char *symbol = scoped ? mangled_name(function) : nullptr;
+    const char *own = is_readable(names, symbol) ? nullptr : string_of(function, DW_AT_name);
+    if (own) {
+        frame->name = scoped ? qualified_name(names, declaration_of(*function), own) : own;
+        frame->form = NAME_PLAIN;
+    } else if (symbol) {
+        frame->name = symbol;
+        frame->form = NAME_SYMBOL;
+    }
 }

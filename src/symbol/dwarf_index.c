@@ -225,7 +225,7 @@ void dwarf_index_describe(struct dwarf_index *index, uint64_t address, struct so
     if (!unit)
         return;
     struct scope *scope = child_at(index, unit, &unit->scope, address);
-    if (scope && !frames->rows[0].name)
+    if (scope)
         die_name(index->names, &scope->die, &frames->rows[0]);
     /* A call with no name counts as part of its caller, which stays at the line of that call. */
     bool placed = false;

@@ -60,6 +60,12 @@ bool file_names_have_dwarf(const struct file_names *names)
            (names->debug && has_dwarf(names->debug->names_elf));
 }
 
+bool file_names_are_lost(const struct file_names *names)
+{
+    return !*names->module->build_id && !names->debug &&
+           !section_named(names->module->names_elf, ".symtab").handle;
+}
+
 bool file_names_intact(const struct file_names *names)
 {
     return module_intact(names->module) && (!names->debug || module_intact(names->debug));

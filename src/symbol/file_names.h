@@ -13,6 +13,8 @@ struct file_names *file_names_create(struct debug_search *search, const struct m
 void file_names_destroy(struct file_names *names);
 
 bool file_names_have_dwarf(const struct file_names *names);
+/* Stripped, with no debug file, and with no build id to find one by. */
+bool file_names_are_lost(const struct file_names *names);
 /* Whether the files are still what they were when they were opened. */
 bool file_names_intact(const struct file_names *names);
 /* Replaces `frames` with at least one. Fastest when addresses come in order. */

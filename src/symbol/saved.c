@@ -1,6 +1,7 @@
 /* Names for a profile that was recorded where its programs had none. */
 #include <errbar/symbol.h>
 
+#include "demangle.h"
 #include "naming.h"
 #include "ranges.h"
 
@@ -39,7 +40,7 @@ static void improve(struct naming *naming, uint32_t location, const struct sourc
         old_name ? profile->lines.rows[before.first_line] : (struct profile_line){};
     name_location(naming, location, CODE_NATIVE, frames->rows, frames->count);
     /* Details are added only where they agree with the name that the recording gave. */
-    if (old_name && old_name != outermost_name(profile, location))
+    if (old_name && !is_mangled(old_name) && old_name != outermost_name(profile, location))
         profile_set_lines(profile, location, &old, 1);
 }
 
@@ -82,8 +83,13 @@ void symbolize_saved_profile(struct profile *profile, const struct symbol_option
     }
     for (uint32_t id = 0; id < profile->modules.count; id++) {
         const struct profile_module *module = &profile->modules.rows[id];
-        if (wanted[id].count && *module->build_id &&
-            !symbolize_module(&naming, &search, id, &wanted[id]) && has_nameless[id])
+        if (has_nameless[id] && !*module->build_id)
+            notes_add(notes, NOTE_INFO,
+                      "cannot look for the symbols of %s, which was recorded without a build id; "
+                      "-Wl,--build-id links one in",
+                      module->path);
+        else if (wanted[id].count && *module->build_id &&
+                 !symbolize_module(&naming, &search, id, &wanted[id]) && has_nameless[id])
             notes_add(notes, NOTE_INFO, "found no symbols for %s, whose build id is %s",
                       module->path, module->build_id);
         ranges_deinit(&wanted[id]);

@@ -43,6 +43,7 @@ struct symbolizer {
     struct kernel_names *kernel;
     struct source_frames frames;
     unsigned missing_files;
+    bool told_of_build_ids;
 };
 
 static void known_module_destroy(void *opaque)
@@ -216,6 +217,18 @@ static void warn_of_missing_file(struct symbolizer *symbolizer, const struct mod
                   "more files were out of reach, and their code is shown as offsets");
 }
 
+/* Said while recording, since by the time of `report --symbols` it is too late. */
+static void tell_of_build_ids(struct symbolizer *symbolizer, const struct known_module *known)
+{
+    if (symbolizer->told_of_build_ids || !file_names_are_lost(known->file))
+        return;
+    symbolizer->told_of_build_ids = true;
+    notes_add(symbolizer->search.notes, NOTE_INFO,
+              "%s is stripped and has no build id, so its offsets cannot be named later; "
+              "-Wl,--build-id links one in",
+              known->module->path);
+}
+
 static void resolve_file(struct symbolizer *symbolizer, struct known_module *known)
 {
     struct ranges *pending = &known->pending;
@@ -232,11 +245,15 @@ static void resolve_file(struct symbolizer *symbolizer, struct known_module *kno
     ranges_sort(pending);
     struct source_frames *frames = &symbolizer->frames;
     if (file_names_intact(known->file)) {
+        bool any_offset = false;
         for (uint32_t i = 0; i < pending->count; i++) {
             file_names_describe(known->file, pending->rows[i].start, frames);
             name_location(&symbolizer->naming, pending->rows[i].value, CODE_NATIVE, frames->rows,
                           frames->count);
+            any_offset |= frames->rows[0].form == NAME_OFFSET;
         }
+        if (any_offset)
+            tell_of_build_ids(symbolizer, known);
     }
     known->unusable = !file_names_intact(known->file);
     if (known->unusable) {

@@ -86,11 +86,31 @@ TEST_LOOP(rust_names_are_readable_in_inlined_frames_too, 2)
 TEST(a_stripped_program_gets_its_names_and_source_later)
 {
     need_sampling();
-    const char *program = fixture("app", "gcc -O2 -g -DNAME=alpha -DPAD=8 record/plugin.c -o $OUT");
+    const char *program =
+        fixture("app", "gcc -O2 -g -Wl,--build-id -DNAME=alpha -DPAD=8 record/plugin.c -o $OUT");
     run_ok("mkdir debug; objcopy --only-keep-debug %s debug/any; strip %s -o app; "
            "errbar -o p.pb.gz -- ./app 80; rm app",
            program, program);
     assert_lacks(run_ok("errbar report p.pb.gz"), "alpha");
     assert_samples(run_ok("errbar report p.pb.gz --symbols debug"), ";main;alpha", 50);
     assert_contains(run_ok("errbar report p.pb.gz --symbols debug --source alpha"), "burn(ms);");
+}
+
+TEST(a_stripped_program_with_no_build_id_is_told_of_and_needs_a_debug_link)
+{
+    need_sampling();
+    const char *program = fixture(
+        "app", "gcc -O2 -g -Wl,--build-id=none -DNAME=alpha -DPAD=8 record/plugin.c -o $OUT");
+    run_ok("mkdir debug; objcopy --only-keep-debug %s debug/any; strip %s -o app", program,
+           program);
+    assert_contains(run("errbar -o p.pb.gz -- ./app 80").err,
+                    "app is stripped and has no build id");
+    const struct ran later = run("errbar report p.pb.gz --symbols debug");
+    assert_lacks(later.out, "alpha");
+    assert_contains(later.err, "app, which was recorded without a build id");
+
+    const struct ran linked =
+        run("objcopy --add-gnu-debuglink=debug/any app && errbar --symbols debug -- ./app 80");
+    assert_samples(linked.out, ";main;alpha", 50);
+    assert_lacks(linked.err, "build id");
 }

@@ -24,7 +24,7 @@ static struct module *prepare(void)
     g_setenv("DEBUGINFOD_URLS", format("http://127.0.0.1:%d", ntohs(address.sin_port)), true);
     g_setenv("DEBUGINFOD_CACHE_PATH", format("%s/downloads", scratch()), true);
     g_setenv("no_proxy", "*", true);
-    build_shop("gcc -O2 -g");
+    build_shop("gcc -O2 -g -Wl,--build-id");
     run_ok("objcopy --only-keep-debug shop served && strip shop");
     return bench_open("shop");
 }

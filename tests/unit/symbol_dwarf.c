@@ -6,7 +6,8 @@
 #include <signal.h>
 #include <unistd.h>
 
-#define GCC "gcc -O2 -g"
+/* Whether gcc asks for a build id by itself depends on who packaged it. */
+#define GCC "gcc -O2 -g -Wl,--build-id"
 #define SPLIT "objcopy --only-keep-debug shop shop.debug && strip shop"
 #define LINK(path) " && objcopy --add-gnu-debuglink=" path " shop"
 #define OVERWRITE_INFO(offset)                                                                     \
@@ -106,7 +107,7 @@ TEST_LOOP(minimal_debug_information_has_the_same_calls, 2)
 
 TEST(a_missing_dwo_file_leaves_symbols_and_a_note)
 {
-    run_ok(GCC " -gsplit-dwarf $FIXTURES/symbol/shop.cc -o shop && "
+    run_ok(GCC " -gsplit-dwarf " SHOP_SOURCE " -o shop && "
                "for dwo in *.dwo; do rm $dwo; mkfifo $dwo; done");
     struct bench *bench = bench_start(nullptr);
     ck_assert_str_eq(describe_probe(bench, bench_open("shop"), 2), "shop::checkout:410");
@@ -117,7 +118,7 @@ TEST(a_missing_dwo_file_leaves_symbols_and_a_note)
 TEST(a_dwo_file_that_does_not_open_is_given_up)
 {
     const char *name =
-        run_ok(GCC " -gsplit-dwarf $FIXTURES/symbol/shop.cc -o shop && printf %%s $PWD/*.dwo");
+        run_ok(GCC " -gsplit-dwarf " SHOP_SOURCE " -o shop && printf %%s $PWD/*.dwo");
     scoped_fd int held = open(name, O_RDONLY);
     signal(SIGIO, SIG_IGN);
     if (fcntl(held, F_SETLEASE, F_WRLCK) != 0)
@@ -130,7 +131,7 @@ TEST(a_dwo_file_that_does_not_open_is_given_up)
 TEST(units_without_aranges_are_found_beside_those_with)
 {
     run_ok("echo 'int other(void) { return 1; }' | gcc -g -xc -c - -o other.o && "
-           "clang -O2 -g other.o $FIXTURES/symbol/shop.cc -o shop");
+           "clang -O2 -g other.o " SHOP_SOURCE " -o shop");
     ck_assert_str_eq(describe_probe(bench_start(nullptr), bench_open("shop"), 1), SHOP_STACK);
 }
 
@@ -148,6 +149,19 @@ TEST_LOOP(lambdas_are_whole_and_distinct, 2)
                   second);
     ck_assert_str_ne(strchr(first, ';') + 1, second);
     assert_contains(nested, format("%s;with_lambdas", second));
+}
+
+TEST_LOOP(what_the_demangler_cannot_read_is_named_all_the_same, 2)
+{
+    const char *path = fixture("modern", "g++ -std=c++23 -O2 -g symbol/modern.cc -o $OUT");
+    struct bench *bench = bench_start(&(struct symbol_options){.no_lines = true, .signatures = _i});
+    struct module *modern = bench_open(path);
+    const char *const stacks[] = {"^shop::pack<int>[^;]*;shop::weigh<int>[^;]*$",
+                                  "^shop::ship<int>[^;]*$", "^shop::bill<int>[^;]*$"};
+    for (uint32_t i = 0; i < G_N_ELEMENTS(stacks); i++) {
+        const char *text = describe_probe(bench, modern, i + 1);
+        ck_assert_msg(g_regex_match_simple(stacks[i], text, 0, 0), "%s", text);
+    }
 }
 
 TEST(options_choose_the_detail)

@@ -88,6 +88,6 @@ char *notes_text(struct notes *notes)
 
 void build_shop(const char *compiler_and_flags)
 {
-    run_ok("cp %s shop", fixture("shop", "cd $(dirname $OUT); %s $FIXTURES/symbol/shop.cc -o $OUT",
-                                 compiler_and_flags));
+    run_ok("cp %s shop",
+           fixture("shop", "cd $(dirname $OUT); %s " SHOP_SOURCE " -o $OUT", compiler_and_flags));
 }

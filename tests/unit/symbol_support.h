@@ -26,6 +26,9 @@ char *describe_probe(struct bench *bench, struct module *module, uint32_t number
 /* The notes since the last call, one a line. */
 char *notes_text(struct notes *notes);
 
+/* c++2b is C++23, as clang 14 spells it too. */
+#define SHOP_SOURCE "-std=c++2b $FIXTURES/symbol/shop.cc"
+
 /* Builds fixtures/symbol/shop.cc, and copies it to "shop" in the scratch folder. */
 void build_shop(const char *compiler_and_flags);
 #define SHOP_STACK                                                                                 \

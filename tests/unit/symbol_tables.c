@@ -113,6 +113,13 @@ TEST(symbols_become_readable_names)
     }
 }
 
+TEST(unreadable_parameters_cost_only_the_signature)
+{
+    g_autoptr(GString) name = g_string_new(nullptr);
+    ck_assert(demangle(name, "_ZN4shop3payE$", true));
+    ck_assert_str_eq(name->str, "shop::pay");
+}
+
 /* spin<P<P<...>, P<...>>, last>, whose text doubles with each level. */
 static char *nested_symbol(int depth, char last)
 {
