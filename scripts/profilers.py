@@ -16,7 +16,8 @@ from trials import SCRIPTS, output_of
 
 Command = list[str]
 WORKLOADS = SCRIPTS / "workloads"
-COMPILE = ["-std=c++17", "-O2", "-c", str(WORKLOADS / "containers.cc"), "-o", "/dev/null"]
+# c++2b is C++23, as clang 14 spells it too.
+COMPILE = ["-std=c++2b", "-O2", "-c", str(WORKLOADS / "containers.cc"), "-o", "/dev/null"]
 
 
 @dataclass(frozen=True)
