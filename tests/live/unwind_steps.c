@@ -146,7 +146,7 @@ static const char *const builds[] = {
     "gcc -O2 -mbranch-protection=pac-ret " NO_TABLES " -DNO_CFI",
 #else
     "gcc -O2 -fno-omit-frame-pointer -fcf-protection -Wl,-z,ibtplt",
-    GCC_32 " -O2",
+    (GCC_32 " -O2"),
     "clang -O2 -m32 -fuse-ld=lld -Wl,-z,now",
 #endif
 };
