@@ -11,6 +11,9 @@ enum {
     KEPT_TAIL = 250,
 };
 
+constexpr int MOST_CUTS = 16;
+constexpr int NAME_ONLY = DMGL_ANSI | DMGL_NO_RECURSE_LIMIT;
+
 /* Each begins the suffix of a copy or a piece of a function, which is still that function. */
 static const char *const clone_words[] = {"cold",   "constprop",  "isra",   "llvm",
                                           "part",   "localalias", "__uniq", "lto_priv",
@@ -64,30 +67,74 @@ static bool expand(GString *name, const char *symbol, int cxx_options)
     return cplus_demangle_v3_callback(symbol, cxx_options, append_piece, &expansion);
 }
 
+static void append_hash(GString *name, const char *identity)
+{
+    g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_MD5, identity, -1);
+    g_string_append_printf(name, "#%.12s", hash);
+}
+
+/* Among a function's template arguments, libiberty reads few requires-clauses (Q), which come last,
+ * and few declarations of parameters (Tk, Tn, Tp, Tt, Ty). This closes the list at one of those
+ * with an ellipsis, which ends the name only if the cut was in that list. Returns the cut, or
+ * nullptr. */
+static const char *expand_to_constraint(GString *name, const char *symbol)
+{
+    int tries = 0;
+    for (const char *cut = symbol; *cut && tries < MOST_CUTS; cut++) {
+        if (*cut != 'Q' && !(*cut == 'T' && cut[1] && strchr("knpty", cut[1])))
+            continue;
+        tries++;
+        g_autofree char *closed = g_strdup_printf("%.*szEE", (int)(cut - symbol), symbol);
+        if (expand(name, closed, NAME_ONLY) && g_str_has_suffix(name->str, "...>"))
+            return cut;
+    }
+    return nullptr;
+}
+
+/* True if nothing but the signature is missing from `name`. */
+static bool expand_what_is_known(GString *name, const char *symbol, bool signatures)
+{
+    if ((signatures && expand(name, symbol, NAME_ONLY | DMGL_PARAMS | DMGL_RET_DROP)) ||
+        expand(name, symbol, NAME_ONLY))
+        return true;
+    const char *cut = expand_to_constraint(name, symbol);
+    if (!cut) {
+        g_string_assign(name, symbol);
+    } else if (*cut == 'Q' && g_str_has_suffix(name->str, ", ...>")) {
+        g_string_truncate(name, name->len - strlen(", ...>"));
+        g_string_append(name, g_str_has_suffix(name->str, ">") ? " >" : ">");
+        return true;
+    } else {
+        append_hash(name, symbol);
+    }
+    return false;
+}
+
 bool demangle(GString *name, const char *symbol, bool signatures)
 {
     const size_t length = *symbol ? length_without_suffix(symbol) : 0;
     g_autofree char *cut = symbol[length] ? g_strndup(symbol, length) : nullptr;
     if (cut)
         symbol = cut;
-    const int options = DMGL_ANSI | DMGL_NO_RECURSE_LIMIT;
-    /* What the demangler does not know is often in the parameters alone. */
-    const bool expanded =
-        is_mangled(symbol) && length <= LONGEST_SYMBOL &&
-        ((signatures && expand(name, symbol, options | DMGL_PARAMS | DMGL_RET_DROP)) ||
-         expand(name, symbol, options));
-    if (!expanded)
+    bool whole = false;
+    if (is_mangled(symbol) && length <= LONGEST_SYMBOL)
+        whole = expand_what_is_known(name, symbol, signatures);
+    else
         g_string_assign(name, symbol);
     shorten_name(name, symbol);
-    return expanded;
+    return whole;
+}
+
+bool is_half_read(const char *name)
+{
+    return is_mangled(name) || strstr(name, "...>#");
 }
 
 void shorten_name(GString *name, const char *identity)
 {
     if (name->len <= LONGEST_NAME)
         return;
-    g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_MD5, identity, -1);
     g_string_erase(name, KEPT_HEAD, (gssize)(name->len - KEPT_HEAD - KEPT_TAIL));
     g_string_insert(name, KEPT_HEAD, "...");
-    g_string_append_printf(name, "#%.12s", hash);
+    append_hash(name, identity);
 }

@@ -40,7 +40,7 @@ static void improve(struct naming *naming, uint32_t location, const struct sourc
         old_name ? profile->lines.rows[before.first_line] : (struct profile_line){};
     name_location(naming, location, CODE_NATIVE, frames->rows, frames->count);
     /* Details are added only where they agree with the name that the recording gave. */
-    if (old_name && !is_mangled(old_name) && old_name != outermost_name(profile, location))
+    if (old_name && !is_half_read(old_name) && old_name != outermost_name(profile, location))
         profile_set_lines(profile, location, &old, 1);
 }
 

@@ -151,17 +151,32 @@ TEST_LOOP(lambdas_are_whole_and_distinct, 2)
     assert_contains(nested, format("%s;with_lambdas", second));
 }
 
+static const char *modern(void)
+{
+    return fixture("modern", "g++ -std=c++23 -O2 -g -Wl,--build-id symbol/modern.cc -o $OUT");
+}
+
 TEST_LOOP(what_the_demangler_cannot_read_is_named_all_the_same, 2)
 {
-    const char *path = fixture("modern", "g++ -std=c++23 -O2 -g symbol/modern.cc -o $OUT");
     struct bench *bench = bench_start(&(struct symbol_options){.no_lines = true, .signatures = _i});
-    struct module *modern = bench_open(path);
+    struct module *program = bench_open(modern());
     const char *const stacks[] = {"^shop::pack<int>[^;]*;shop::weigh<int>[^;]*$",
                                   "^shop::ship<int>[^;]*$", "^shop::bill<int>[^;]*$"};
     for (uint32_t i = 0; i < G_N_ELEMENTS(stacks); i++) {
-        const char *text = describe_probe(bench, modern, i + 1);
+        const char *text = describe_probe(bench, program, i + 1);
         ck_assert_msg(g_regex_match_simple(stacks[i], text, 0, 0), "%s", text);
     }
+}
+
+TEST(a_half_read_name_is_completed_later)
+{
+    run_ok("mkdir symbols; cp %s symbols; strip --strip-debug symbols/modern -o modern", modern());
+    struct bench *bench = bench_start(nullptr);
+    assert_contains(describe_probe(bench, bench_open("modern"), 1), "shop::pack<");
+    const char *const folders[] = {format("%s/symbols", scratch()), nullptr};
+    symbolize_saved_profile(
+        bench->profile, &(struct symbol_options){.folders = folders, .no_lines = true}, nullptr);
+    ck_assert_str_eq(location_text(bench->profile, 0), "shop::pack<int>;shop::weigh<int>");
 }
 
 TEST(options_choose_the_detail)

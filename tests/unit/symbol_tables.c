@@ -98,6 +98,10 @@ static const char *const demangled[][2] = {
     {"_ZN12_GLOBAL__N_14spinEv", "(anonymous namespace)::spin"},
     {"_Z4spinIL5color1EEvv", "spin<(color)1>"},
     {"_ZZ4mainENKUliE0_clEi", "main::{lambda(int)#2}::operator()"},
+    {"_ZN2v88internal19FastJsonStringifierIhE18AppendStringScalarIhQeqstTL0__Lm1EEEbPKT_m",
+     "v8::internal::FastJsonStringifier<unsigned char>::AppendStringScalar<unsigned char>"},
+    {"_Z3payI5QueueI2IQEQ$", "pay<Queue<IQ> >"},
+    {"_ZZ3payIiQ$EvvENKUlvE_clEv", "_ZZ3payIiQ$EvvENKUlvE_clEv"},
     {"_ZN4shop3pay17h0123456789abcdefE.llvm.42", "shop::pay"},
     {"_ZN40_$LT$shop..Cart$u20$as$u20$shop..Pay$GT$3pay17h0123456789abcdefE",
      "<shop::Cart as shop::Pay>::pay"},
@@ -118,6 +122,16 @@ TEST(unreadable_parameters_cost_only_the_signature)
     g_autoptr(GString) name = g_string_new(nullptr);
     ck_assert(demangle(name, "_ZN4shop3payE$", true));
     ck_assert_str_eq(name->str, "shop::pay");
+}
+
+TEST(unreadable_template_arguments_are_left_out_and_stay_distinct)
+{
+    g_autoptr(GString) one = g_string_new(nullptr);
+    g_autoptr(GString) other = g_string_new(nullptr);
+    ck_assert(!demangle(one, "_ZN4shop3payIiTk$cEEvv", false));
+    ck_assert(!demangle(other, "_ZN4shop3payIiTk$lEEvv", false));
+    ck_assert(g_str_has_prefix(one->str, "shop::pay<int, ...>#"));
+    ck_assert_str_ne(one->str, other->str);
 }
 
 /* spin<P<P<...>, P<...>>, last>, whose text doubles with each level. */
