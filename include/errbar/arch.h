@@ -73,6 +73,8 @@ struct arch {
     const uint8_t *address_bits;
     const struct sigreturn *sigreturns; /* ends with a nullptr `code` */
     uint64_t exit_call; /* the code that ends a thread, where no trap follows it; or 0 */
+    /* The last bytes of each instruction that marks a busy wait. It ends with nullptr. */
+    const char *const *spin_endings;
 
     struct instruction (*decode)(const uint8_t *code, size_t size, uint64_t address);
     /* Whether the last of these bytes can be a call instruction. */

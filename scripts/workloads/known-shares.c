@@ -64,10 +64,23 @@ static inline __attribute__((always_inline)) void fault(int part, double pages)
         *fresh_page = 1;
 }
 
+static double turns_per_ns; /* in plain work, which reads no clock */
+
+static inline __attribute__((always_inline)) void compute(long turns)
+{
+    for (unsigned long value = 1; turns > 0; turns--) {
+        value = value * value + 1;
+        __asm__ volatile("" : "+r"(value));
+    }
+}
+
 #define PART(number)                                                                               \
     __attribute__((noinline)) static void part_##number(double goal)                               \
     {                                                                                              \
-        fresh_page ? fault(number, goal) : spin_until(number, goal);                               \
+        if (turns_per_ns)                                                                          \
+            compute((long)(goal * turns_per_ns) + number);                                         \
+        else                                                                                       \
+            fresh_page ? fault(number, goal) : spin_until(number, goal);                           \
     }
 PART(0)
 PART(1)
@@ -77,7 +90,7 @@ PART(4)
 PART(5)
 
 static const struct {
-    void (*run)(double goal); /* the time to run until, or the pages to touch */
+    void (*run)(double goal); /* the time to run until or to compute for, or the pages to touch */
     double share;
 } parts[PARTS] = {{part_0, 0.5},  {part_1, 0.25}, {part_2, 0.135},
                   {part_3, 0.09}, {part_4, 0.02}, {part_5, 0.005}};
@@ -117,14 +130,19 @@ static void stay_on_this_cpu(void)
     sched_setaffinity(0, sizeof here, &here);
 }
 
-/* Each turn's length has the relative standard deviation `wander`. */
+/* The length has the relative standard deviation `wander`. */
+static double draw_turn(double cycle_ns, double wander)
+{
+    return cycle_ns * (1 + wander * SQRT_12 * (drand48() - 0.5));
+}
+
 static void cycle(double cycle_ns, double wander)
 {
     stay_on_this_cpu();
     srand48(getpid());
     resume();
     for (double end = (double)ran_ns; end < budget_ns;) {
-        const double turn_ns = cycle_ns * (1 + wander * SQRT_12 * (drand48() - 0.5));
+        const double turn_ns = draw_turn(cycle_ns, wander);
         for (int part = 0; part < PARTS; part++)
             parts[part].run(end += turn_ns * parts[part].share);
     }
@@ -140,6 +158,26 @@ static void poll_and_work(double cycle_ns)
             gaps_delay = part > 0;
             parts[part].run(ran_ns + cycle_ns * parts[part].share);
         }
+}
+
+/* Every part is delayed alike, so each one's time is in proportion to its turns. */
+static void plain_work(double cycle_ns, double wander)
+{
+    enum { TRIAL_TURNS = 2000000 };
+    stay_on_this_cpu();
+    srand48(getpid());
+    const int64_t trial_start = read_clock(CLOCK_THREAD_CPUTIME_ID);
+    compute(TRIAL_TURNS);
+    const int64_t start = read_clock(CLOCK_THREAD_CPUTIME_ID);
+    turns_per_ns = (double)TRIAL_TURNS / (double)(start - trial_start);
+    for (double done_ns = 0; done_ns < budget_ns; done_ns += cycle_ns) {
+        const double turn_ns = draw_turn(cycle_ns, wander);
+        for (int part = 0; part < PARTS; part++)
+            parts[part].run(turn_ns * parts[part].share);
+    }
+    const int64_t took_ns = read_clock(CLOCK_THREAD_CPUTIME_ID) - start;
+    for (int part = 0; part < PARTS; part++)
+        spent[part] = (int64_t)((double)took_ns * parts[part].share);
 }
 
 static void faults(double cycle_pages)
@@ -195,6 +233,8 @@ int main(int argc, char **argv)
         processes();
     else if (strcmp(argv[1], "cycle") == 0 && argc >= 4)
         cycle(atof(argv[3]) * 1e3, argc > 4 ? atof(argv[4]) : 0);
+    else if (strcmp(argv[1], "plain") == 0 && argc >= 4)
+        plain_work(atof(argv[3]) * 1e3, argc > 4 ? atof(argv[4]) : 0);
     else if (strcmp(argv[1], "poll") == 0 && argc == 4)
         poll_and_work(atof(argv[3]) * 1e3);
     else if (strcmp(argv[1], "faults") == 0 && argc == 4)

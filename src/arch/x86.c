@@ -189,6 +189,9 @@ static const uint8_t context_64[] = {R8,  R9,  R10, R11, R12, R13, R14, R15,    
 static const uint8_t context_32[] = {NONE, NONE, NONE, NONE, EDI,  ESI,  EBP,    ESP,
                                      EBX,  EDX,  ECX,  EAX,  NONE, NONE, ARCH_PC};
 
+/* pause, rdtsc and rdtscp */
+static const char *const spin_endings[] = {"\xf3\x90", "\x0f\x31", "\x0f\x01\xf9", nullptr};
+
 const struct arch arch_x86_64 = {
     .name = "x86-64",
     .elf_machine = EM_X86_64,
@@ -207,6 +210,7 @@ const struct arch arch_x86_64 = {
             {"\xb8\x0f\0\0\0\x0f\x05", 7, 5, 0, 40, context_64},         /* mov $15,%eax; syscall */
             {},
         },
+    .spin_endings = spin_endings,
     .decode = decode_64,
     .ends_in_call = ends_in_call,
 };
@@ -229,6 +233,7 @@ const struct arch arch_i386 = {
             {"\x58\xb8\x77\0\0\0\xcd\x80", 8, 6, 4, 4, context_32}, /* the same with pop and 119 */
             {},
         },
+    .spin_endings = spin_endings,
     .decode = decode_32,
     .ends_in_call = ends_in_call,
 };

@@ -79,7 +79,7 @@ void collector_begin(struct collector *collector, struct profile *profile,
     collector->run = profile_add_run(profile);
     collector->period = grant->period;
     g_clear_pointer(&collector->lockstep, lockstep_destroy);
-    collector->lockstep = lockstep_create(profile);
+    collector->lockstep = lockstep_create(profile, grant->period);
     collector->window_start_ns = collector->start_ns = start_ns;
 
     struct profile_run *run = current_run(collector);
@@ -140,17 +140,26 @@ static uint8_t slice_at(const struct collector *collector, uint64_t time_ns)
                             time_ns - MIN(collector->start_ns, time_ns));
 }
 
+static struct frame user_leaf(const struct frame *frames, uint32_t depth)
+{
+    for (uint32_t i = 0; i < depth; i++)
+        if (!frames[i].module || frames[i].module->kind != MODULE_KERNEL)
+            return frames[i];
+    return (struct frame){};
+}
+
 static void add_sample(struct collector *collector, const struct walked_sample *sample,
                        const struct frame *frames)
 {
     struct recent_thread *recent = &collector->recent[(unsigned)sample->task.tid % RECENT_THREADS];
     const uint32_t stack = intern_stack(collector, recent, sample, frames);
+    const struct lockstep_hit hit = {stack, sample->task.tid, sample->time_ns,
+                                     user_leaf(frames, sample->depth)};
     if (sample->is_probe) {
-        lockstep_add_probe(collector->lockstep, stack);
+        lockstep_add_probe(collector->lockstep, hit);
         return;
     }
-    if (sample->is_probed)
-        lockstep_add_sample(collector->lockstep, stack, sample->task.tid);
+    lockstep_add_sample(collector->lockstep, hit, sample->is_probed);
     const struct sample_key key = {.stack = stack,
                                    .task = intern_task(collector, recent, &sample->task),
                                    .run = collector->run,

@@ -1,34 +1,41 @@
 #include "lockstep.h"
 
+#include "bias.h"
+#include "rows.h"
+#include "spin.h"
+
 #include <math.h>
 
-enum { STRETCH = 1024, FEWEST_SAMPLES = 64, FEWEST_PROBES = 8, LAGS = 4, WAVES = 6 };
+enum { FEWEST_SAMPLES = 64, FEWEST_PROBES = 8, LAGS = 4, WAVES = 6 };
 /* Logarithms of odds. The limits let a program come into step, and leave it. */
-#define CONVINCING 5.0
-#define LIKELY 2.5
-#define SUGGESTIVE 0.7
-#define LEAST_EVIDENCE (-6.0)
-#define MOST_EVIDENCE 20.0
-#define WEAK_EVIDENCE_KEPT 0.75
+constexpr double CONVINCING = 5.0;
+constexpr double LIKELY = 2.5;
+constexpr double SUGGESTIVE = 0.7;
+constexpr double LEAST_EVIDENCE = -6.0;
+constexpr double MOST_EVIDENCE = 20.0;
+constexpr double WEAK_EVIDENCE_KEPT = 0.75;
 /* A variance from so few waves is itself unsure: Student's 95% point over Gauss's, squared. */
-#define MARGIN 1.56
+constexpr double MARGIN = 1.56;
 /* Keeps any one probe from deciding. */
-#define LEAST_CHANCE 0.2
-/* Of the probes' binomial variance: what covers a bias that they miss by chance. */
-#define UNSEEN_BIAS 0.6
-/* For the short parts of a cycle that takes several periods, which cannot be confirmed well enough
- * to be measured. */
-enum { LONG_CYCLE_FACTOR = 4 };
+constexpr double LEAST_CHANCE = 0.2;
+/* What a sample takes from its thread in a virtual machine, where that is dearest. */
+constexpr double SAMPLE_COST_NS = 20'000;
+/* For a cycle whose turns vary so much that it keeps step for only a few samples, and for the short
+ * parts of one that takes several periods. Neither can be confirmed well enough to be measured. */
+enum { LOOSE_FACTOR = 3, LONG_CYCLE_FACTOR = 4 };
+/* Below one spin in so many samples, a branch has no busy wait to speak of. Servers read the clock
+ * more often than that, but not as often as a way that plainly waits. */
+enum { FEWEST_SPINS = 3, SAMPLES_PER_RARE_SPIN = 100, SAMPLES_PER_DENSE_SPIN = 5 };
 
 /* Of a count of samples: as allowed for, and if they were independent. */
 struct variances {
     double allowed, binomial;
 };
 
-/* How far the probes of a branch in step are from its samples. Sums over the stretches judged. */
-struct dissent {
-    double samples, probes;
-    double squares, squares_by_chance; /* of the surpluses of its ways */
+/* The samples that ended in one stack, on every CPU. */
+struct leaf {
+    uint64_t hits;
+    bool spins;
 };
 
 /* A stack is a branch if its samples part ways there, and a way of the branch that called it. */
@@ -37,59 +44,66 @@ struct node {
     double evidence, evidence_of_one_point;
     unsigned stuck_samples;
     struct variances as_branch, as_way; /* sums over the stretches judged */
-    struct dissent dissent;
-    double surplus; /* of probes that took this way, over what the samples foretold */
+    struct bias *bias;                  /* once a busy wait has been seen below it */
+    double allowance;                   /* for that, as of the last call of lockstep_factors */
 };
 
 /* The ways that a stretch's samples took from one branch. */
 struct series {
     uint32_t ways[STRETCH];
-    unsigned count, thread_changes;
+    unsigned count, thread_changes, spins;
     /* How often two samples differ: any two, and those so many apart. */
     double variety, change[LAGS + 1];
 };
 
 struct way {
     double samples, waves[WAVES];
+    unsigned spins;
 };
 
 struct lockstep {
     const struct profile *profile;
+    double delay;      /* of the work by one sample, in periods */
     GHashTable *nodes; /* by stack */
+    GArray *leaves;    /* of struct leaf, by stack plus 1 */
     uint32_t stretch[STRETCH];
     pid_t tids[STRETCH];
     unsigned length;
     uint32_t probes[STRETCH]; /* between those samples */
+    double probe_positions[STRETCH];
     unsigned probe_count;
-    uint32_t probe; /* since the last of them */
-    bool has_probe;
+    uint64_t sample_ns, probe_ns; /* of the last of each */
+    uint32_t probe;
 };
 
-static GHashTable *create_table(void)
+static void free_node(void *opaque)
 {
-    return g_hash_table_new_full(nullptr, nullptr, nullptr, g_free);
+    struct node *node = opaque;
+    g_clear_pointer(&node->bias, bias_destroy);
+    g_free(node);
 }
 
-/* The row for a stack, zeroed at first. */
-static void *row_for(GHashTable *table, uint32_t stack, size_t size)
+static struct leaf *leaf_of(const struct lockstep *lockstep, uint32_t stack)
 {
-    void *row = g_hash_table_lookup(table, GUINT_TO_POINTER(stack));
-    if (!row)
-        g_hash_table_insert(table, GUINT_TO_POINTER(stack), row = g_malloc0(size));
-    return row;
+    if (stack + 1 >= lockstep->leaves->len)
+        g_array_set_size(lockstep->leaves, stack + 2);
+    return &g_array_index(lockstep->leaves, struct leaf, stack + 1);
 }
 
-struct lockstep *lockstep_create(const struct profile *profile)
+struct lockstep *lockstep_create(const struct profile *profile, uint64_t period_ns)
 {
     struct lockstep *lockstep = g_new0(struct lockstep, 1);
     lockstep->profile = profile;
-    lockstep->nodes = create_table();
+    lockstep->delay = SAMPLE_COST_NS / (double)period_ns;
+    lockstep->nodes = rows_create(free_node);
+    lockstep->leaves = g_array_new(false, true, sizeof(struct leaf));
     return lockstep;
 }
 
 void lockstep_destroy(struct lockstep *lockstep)
 {
     g_hash_table_unref(lockstep->nodes);
+    g_array_unref(lockstep->leaves);
     g_free(lockstep);
 }
 
@@ -135,7 +149,7 @@ static void count_probe(struct lockstep *lockstep, uint32_t before, uint32_t pro
 static GHashTable *follow_branch(const struct lockstep *lockstep, uint32_t branch,
                                  struct series *series)
 {
-    GHashTable *ways = create_table();
+    GHashTable *ways = rows_create(g_free);
     double alike = 0;
     for (unsigned i = 0; i < lockstep->length; i++) {
         const uint32_t stack = way_from(lockstep->profile, branch, lockstep->stretch[i]);
@@ -147,6 +161,9 @@ static GHashTable *follow_branch(const struct lockstep *lockstep, uint32_t branc
         series->ways[series->count++] = stack;
         struct way *way = row_for(ways, stack, sizeof *way);
         alike += 2 * way->samples++;
+        const bool spins = leaf_of(lockstep, lockstep->stretch[i])->spins;
+        way->spins += spins;
+        series->spins += spins;
     }
     const double count = MAX(series->count, LAGS + 1);
     series->variety = 1 - alike / (count * (count - 1));
@@ -253,38 +270,35 @@ static double measure_ways(struct lockstep *lockstep, const struct series *serie
     return sum;
 }
 
-static void add_surplus(struct lockstep *lockstep, struct node *branch, uint32_t way, double more)
+static struct sighting sight(const struct lockstep *lockstep, uint32_t branch, uint32_t stack,
+                             const struct series *series, GHashTable *ways)
 {
-    struct node *node = row_for(lockstep->nodes, way, sizeof *node);
-    branch->dissent.squares += more * (2 * node->surplus + more);
-    node->surplus += more;
+    const uint32_t way = way_from(lockstep->profile, branch, stack);
+    const struct way *row = g_hash_table_lookup(ways, GUINT_TO_POINTER(way));
+    return (struct sighting){way, row ? row->samples / series->count : 0};
 }
 
-/* A sample delays plain work, but not a busy wait for a set time. A cycle that has both lingers
- * under the samples in one and slips past them in the other, steadily, so no swing shows it. */
-static void compare_with_probes(struct lockstep *lockstep, uint32_t stack, struct node *branch,
-                                const struct series *series)
+static gboolean plainly_waits(void *, void *opaque, void *)
 {
-    double probes = 0;
-    for (unsigned i = 0; i < lockstep->probe_count; i++) {
-        const uint32_t way = way_from(lockstep->profile, stack, lockstep->probes[i]);
-        if (way == NO_ID)
-            continue;
-        add_surplus(lockstep, branch, way, 1);
-        probes++;
-    }
-    for (unsigned i = 0; i < series->count; i++)
-        add_surplus(lockstep, branch, series->ways[i], -probes / series->count);
-    branch->dissent.samples += series->count;
-    branch->dissent.probes += probes;
-    branch->dissent.squares_by_chance += probes * series->variety;
+    const struct way *way = opaque;
+    return way->spins >= 3 * FEWEST_SPINS && way->spins * SAMPLES_PER_DENSE_SPIN >= way->samples;
 }
 
-/* So work in step is known no better than the probes confirm. The variance of its ways' counts. */
-static double variance_from(const struct dissent *dissent)
+static void look_for_bias(const struct lockstep *lockstep, uint32_t stack, struct node *branch,
+                          const struct series *series, GHashTable *ways, bool in_step)
 {
-    return fmax(dissent->squares, UNSEEN_BIAS * dissent->squares_by_chance) *
-           pow(dissent->samples / fmax(dissent->probes, 1), 2);
+    if (!branch->bias && series->spins >= MAX(FEWEST_SPINS, series->count / SAMPLES_PER_RARE_SPIN))
+        branch->bias = bias_create();
+    if (!branch->bias)
+        return;
+    struct sightings sightings = {.sample_count = lockstep->length,
+                                  .probe_count = lockstep->probe_count,
+                                  .probe_positions = lockstep->probe_positions};
+    for (unsigned i = 0; i < lockstep->length; i++)
+        sightings.samples[i] = sight(lockstep, stack, lockstep->stretch[i], series, ways);
+    for (unsigned i = 0; i < lockstep->probe_count; i++)
+        sightings.probes[i] = sight(lockstep, stack, lockstep->probes[i], series, ways);
+    bias_add(branch->bias, &sightings, in_step, g_hash_table_find(ways, plainly_waits, nullptr));
 }
 
 static void judge_branch(struct lockstep *lockstep, uint32_t stack, struct node *branch)
@@ -300,15 +314,19 @@ static void judge_branch(struct lockstep *lockstep, uint32_t stack, struct node 
         branch->stuck_samples += series.count;
         return;
     }
+    const bool fades = likeness_fades(&series);
+    const bool in_step = branch->evidence >= (fades ? SUGGESTIVE : LIKELY);
+    look_for_bias(lockstep, stack, branch, &series, ways, in_step);
     double factor = 1;
-    if (branch->evidence >= (likeness_fades(&series) ? SUGGESTIVE : LIKELY)) {
-        if (branch->evidence >= CONVINCING)
-            factor = MARGIN * measure_ways(lockstep, &series, ways, false) / fmax(binomial, 1);
-        compare_with_probes(lockstep, stack, branch, &series);
+    if (in_step) {
+        const double measured = measure_ways(lockstep, &series, ways, false) / fmax(binomial, 1);
+        const bool is_sure = branch->evidence >= CONVINCING, drifts = measured < 0.5;
+        factor = fmax(is_sure ? MARGIN * measured : 1,
+                      !drifts && (fades || !is_sure) ? LOOSE_FACTOR : 1);
     } else if (shows_long_cycle(&series)) {
         measure_ways(lockstep, &series, ways, true);
     }
-    branch->as_branch.allowed += fmax(factor, 1) * binomial;
+    branch->as_branch.allowed += factor * binomial;
     branch->as_branch.binomial += binomial;
 }
 
@@ -325,23 +343,40 @@ static void end_stretch(struct lockstep *lockstep)
     lockstep->length = lockstep->probe_count = 0;
 }
 
-void lockstep_add_sample(struct lockstep *lockstep, uint32_t stack, pid_t tid)
+/* Takes in the probe that fell between the last sample and this one, if any did. */
+static void place_probe(struct lockstep *lockstep, struct lockstep_hit next)
 {
-    if (lockstep->has_probe && lockstep->length) {
-        count_probe(lockstep, lockstep->stretch[lockstep->length - 1], lockstep->probe, stack);
-        lockstep->probes[lockstep->probe_count++] = lockstep->probe;
-    }
-    lockstep->has_probe = false;
-    if (lockstep->length == STRETCH)
-        end_stretch(lockstep);
-    lockstep->tids[lockstep->length] = tid;
-    lockstep->stretch[lockstep->length++] = stack;
+    const uint64_t before_ns = lockstep->sample_ns, probe_ns = lockstep->probe_ns;
+    if (!lockstep->length || probe_ns <= before_ns || probe_ns >= next.time_ns)
+        return;
+    count_probe(lockstep, lockstep->stretch[lockstep->length - 1], lockstep->probe, next.stack);
+    lockstep->probes[lockstep->probe_count] = lockstep->probe;
+    lockstep->probe_positions[lockstep->probe_count++] =
+        lockstep->length - 1 + (double)(probe_ns - before_ns) / (double)(next.time_ns - before_ns);
 }
 
-void lockstep_add_probe(struct lockstep *lockstep, uint32_t stack)
+void lockstep_add_sample(struct lockstep *lockstep, struct lockstep_hit sample, bool is_probed)
 {
-    lockstep->probe = stack;
-    lockstep->has_probe = true;
+    struct leaf *leaf = leaf_of(lockstep, sample.stack);
+    /* Most stacks never come again, so their code is not read. */
+    if (++leaf->hits == 1)
+        leaf->spins = spin_in_clock_call(sample.leaf);
+    else if (leaf->hits == FEWEST_SPINS)
+        leaf->spins |= spin_after_instruction(sample.leaf);
+    if (!is_probed)
+        return;
+    place_probe(lockstep, sample);
+    if (lockstep->length == STRETCH)
+        end_stretch(lockstep);
+    lockstep->sample_ns = sample.time_ns;
+    lockstep->tids[lockstep->length] = sample.tid;
+    lockstep->stretch[lockstep->length++] = sample.stack;
+}
+
+void lockstep_add_probe(struct lockstep *lockstep, struct lockstep_hit probe)
+{
+    lockstep->probe = probe.stack;
+    lockstep->probe_ns = probe.time_ns;
 }
 
 static unsigned factor_of(struct variances variances)
@@ -358,11 +393,29 @@ static struct lockstep_factors factors_at(const struct node *branch, const struc
         factors.any = LONG_CYCLE_FACTOR;
     if (branch) {
         struct variances variances = branch->as_branch;
-        variances.allowed = fmax(variances.allowed, variance_from(&branch->dissent));
+        variances.allowed += branch->allowance * variances.binomial;
         factors.split = factor_of(variances);
         factors.any = MAX(factors.any, branch->stuck_samples);
+        if (branch->bias && bias_hides_ways(branch->bias))
+            factors.any = MAX(factors.any, factors.split);
     }
     return factors;
+}
+
+static void weigh_biases(const struct lockstep *lockstep)
+{
+    const struct profile *profile = lockstep->profile;
+    g_autofree uint64_t *below = g_new0(uint64_t, profile->stacks.count + 1);
+    for (uint32_t stack = profile->stacks.count; stack--;)
+        below[profile->stacks.rows[stack].caller + 1] +=
+            below[stack + 1] + leaf_of(lockstep, stack)->hits;
+    GHashTableIter rows;
+    g_hash_table_iter_init(&rows, lockstep->nodes);
+    void *stack = nullptr;
+    for (struct node *node = nullptr; g_hash_table_iter_next(&rows, &stack, (void **)&node);)
+        if (node->bias)
+            node->allowance =
+                bias_allowance(node->bias, below[GPOINTER_TO_UINT(stack) + 1], lockstep->delay);
 }
 
 static gboolean has_factor(void *, void *node, void *)
@@ -374,6 +427,7 @@ static gboolean has_factor(void *, void *node, void *)
 struct lockstep_factors *lockstep_factors(struct lockstep *lockstep)
 {
     end_stretch(lockstep);
+    weigh_biases(lockstep);
     if (!g_hash_table_find(lockstep->nodes, has_factor, nullptr))
         return nullptr;
     const struct profile *profile = lockstep->profile;

@@ -2,19 +2,27 @@
  *
  * Such work seems to stay long in one place, and its samples alone cannot tell it from work that
  * does. A probe, taken between two samples, can: only in lockstep does it often find the program
- * elsewhere while both samples agree. One thread at a time. */
+ * elsewhere while both samples agree. For the thread that names. */
 #pragma once
 
 #include <errbar/profile.h>
+#include <errbar/unwind.h>
 
 struct lockstep;
 /* Stacks are those of `profile`, which must outlive every call but lockstep_destroy. */
-struct lockstep *lockstep_create(const struct profile *profile);
+struct lockstep *lockstep_create(const struct profile *profile, uint64_t period_ns);
 void lockstep_destroy(struct lockstep *lockstep);
 
-/* One CPU's samples and the probes between them, in order. */
-void lockstep_add_sample(struct lockstep *lockstep, uint32_t stack, pid_t tid);
-void lockstep_add_probe(struct lockstep *lockstep, uint32_t stack);
+struct lockstep_hit {
+    uint32_t stack;
+    pid_t tid;
+    uint64_t time_ns;
+    struct frame leaf; /* the innermost one outside the kernel, or zeros */
+};
+
+/* Every sample and probe, in order. The probes and the samples that are probed are of one CPU. */
+void lockstep_add_sample(struct lockstep *lockstep, struct lockstep_hit sample, bool is_probed);
+void lockstep_add_probe(struct lockstep *lockstep, struct lockstep_hit probe);
 
 /* How many samples tell as much as one independent sample would. */
 struct lockstep_factors {

@@ -3,6 +3,7 @@
 
 #include "record/lockstep.h"
 
+#include <errbar/module.h>
 #include <errbar/stats.h>
 
 #include <math.h>
@@ -20,10 +21,17 @@ struct outcome {
     unsigned held[PARTS], widened;
 };
 
+static struct lockstep_hit hit(uint32_t stack, double time)
+{
+    return (struct lockstep_hit){.stack = stack, .tid = 1, .time_ns = (uint64_t)((time + 1) * 1e6)};
+}
+
+static struct module vdso = {.path = "[vdso]"};
+
 static void run_once(struct work work, GRand *random, struct outcome *outcome)
 {
     g_autoptr(Profile) profile = profile_create(MODE_CPU);
-    struct lockstep *lockstep = lockstep_create(profile);
+    struct lockstep *lockstep = lockstep_create(profile, NS_PER_MS);
     const uint32_t root = profile_stack(profile, NO_ID, 0);
     uint32_t stacks[PARTS];
     for (unsigned part = 0; part < PARTS; part++)
@@ -44,10 +52,12 @@ static void run_once(struct work work, GRand *random, struct outcome *outcome)
             now += part ? work.delay : 0;
             spent[part] += part ? work.delay : 0;
             if (probe_at < sample_at) {
-                lockstep_add_probe(lockstep, leaf);
+                lockstep_add_probe(lockstep, hit(leaf, probe_at));
                 probe_at += 8.382;
             } else {
-                lockstep_add_sample(lockstep, leaf, 1);
+                struct lockstep_hit sample = hit(leaf, sample_at);
+                sample.leaf.module = work.delay && !part ? &vdso : nullptr;
+                lockstep_add_sample(lockstep, sample, true);
                 sample_at++;
                 hits[part]++;
                 samples++;
@@ -81,10 +91,16 @@ static struct outcome simulate(struct work work)
 }
 
 /* With binomial bounds, the worst share of each holds in under two runs of three. */
-static const struct work in_step[] = {{1, 0, false, 0},          {1, 0.07, false, 0},
-                                      {1.01, 0.1, false, 0},     {0.5, 0.07, false, 0},
-                                      {2, 0.08, false, 0},       {0.97, 0.01, false, 0.018},
-                                      {1.02, 0.01, false, 0.018}};
+static const struct work in_step[] = {{1, 0, false, 0},
+                                      {1, 0.07, false, 0},
+                                      {1.01, 0.1, false, 0},
+                                      {0.5, 0.07, false, 0},
+                                      {2, 0.08, false, 0},
+                                      {0.97, 0.01, false, 0.018},
+                                      {1.02, 0.01, false, 0.018},
+                                      {0.351, 0.01, false, 0.018},
+                                      {0.237, 0.01, false, 0.018},
+                                      {0.992, 0.002, false, 0.018}};
 
 TEST_LOOP(bounds_hold_for_work_in_step_with_the_timer, G_N_ELEMENTS(in_step))
 {
@@ -94,10 +110,12 @@ TEST_LOOP(bounds_hold_for_work_in_step_with_the_timer, G_N_ELEMENTS(in_step))
     ck_assert_uint_ge(outcome.widened, 60);
 }
 
-/* From pieces far shorter than the period to long phases, and a cycle that is out of step. */
-static const struct work not_in_step[] = {{0.1, 0, true, 0},     {4, 0, true, 0},
-                                          {20, 0, true, 0},      {300, 0, true, 0},
-                                          {0.7, 0.02, false, 0}, {40, 0, false, 0}};
+/* From pieces far shorter than the period to long phases, a slow cycle with a busy wait, and fast
+ * ones without. */
+static const struct work not_in_step[] = {
+    {0.1, 0, true, 0},     {4, 0, true, 0},           {20, 0, true, 0},
+    {300, 0, true, 0},     {0.7, 0.02, false, 0},     {40, 0, false, 0},
+    {0.1, 0, true, 0.018}, {7.3, 0.01, false, 0.018}, {0.362, 0.001, false, 0}};
 
 TEST_LOOP(other_work_keeps_its_binomial_bounds, G_N_ELEMENTS(not_in_step))
 {
@@ -109,14 +127,16 @@ TEST_LOOP(other_work_keeps_its_binomial_bounds, G_N_ELEMENTS(not_in_step))
 static bool widens(unsigned samples, unsigned spacing, double elsewhere, GRand *random)
 {
     g_autoptr(Profile) profile = profile_create(MODE_CPU);
-    struct lockstep *lockstep = lockstep_create(profile);
+    struct lockstep *lockstep = lockstep_create(profile, NS_PER_MS);
     const uint32_t places[] = {profile_stack(profile, NO_ID, 0), profile_stack(profile, NO_ID, 1),
                                profile_stack(profile, NO_ID, 2)};
     for (unsigned i = 0; i < samples; i++) {
         if (i % spacing == 0)
             lockstep_add_probe(
-                lockstep, places[g_rand_double(random) < elsewhere ? 2 : g_rand_boolean(random)]);
-        lockstep_add_sample(lockstep, places[g_rand_boolean(random)], 1);
+                lockstep,
+                hit(places[g_rand_double(random) < elsewhere ? 2 : g_rand_boolean(random)],
+                    i - 0.5));
+        lockstep_add_sample(lockstep, hit(places[g_rand_boolean(random)], i), true);
     }
     g_autofree struct lockstep_factors *factors = lockstep_factors(lockstep);
     lockstep_destroy(lockstep);
@@ -140,14 +160,16 @@ TEST(chance_does_not_add_up_in_a_long_run)
 TEST(threads_that_take_turns_are_not_in_step)
 {
     g_autoptr(Profile) profile = profile_create(MODE_CPU);
-    struct lockstep *lockstep = lockstep_create(profile);
+    struct lockstep *lockstep = lockstep_create(profile, NS_PER_MS);
     uint32_t stack = NO_ID;
     for (uint32_t i = 0; i < 1000; i++) {
         const uint32_t thread = i % 2 + (i < 500 ? 0 : 2);
         if (i % 8 == 7)
-            lockstep_add_probe(lockstep, stack);
+            lockstep_add_probe(lockstep, hit(stack, i - 0.5));
         stack = profile_stack(profile, NO_ID, thread);
-        lockstep_add_sample(lockstep, stack, (pid_t)thread);
+        struct lockstep_hit sample = hit(stack, i);
+        sample.tid = (pid_t)thread;
+        lockstep_add_sample(lockstep, sample, true);
     }
     ck_assert_ptr_null(lockstep_factors(lockstep));
     lockstep_destroy(lockstep);

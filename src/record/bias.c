@@ -1,0 +1,94 @@
+#include "bias.h"
+
+#include "rows.h"
+
+#include <errbar/stats.h>
+
+#include <math.h>
+
+/* Of the probes' binomial variance: what covers a bias that they miss by chance. */
+constexpr double UNSEEN_BIAS = 0.6;
+/* The square of the probes' distance from the samples, over what chance gives. */
+constexpr double DISSENT = 7;
+constexpr double DISSENT_IN_STEP = 4;
+
+/* Sums over all that was added. */
+struct bias {
+    struct cycles cycles;
+    double samples_in_step;
+    bool is_evident;
+    GHashTable *surplus; /* by way: of probes that took it, over what the samples foretold */
+    double squares;      /* of those */
+};
+
+struct bias *bias_create(void)
+{
+    struct bias *bias = g_new0(struct bias, 1);
+    bias->surplus = rows_create(g_free);
+    return bias;
+}
+
+void bias_destroy(struct bias *bias)
+{
+    g_hash_table_unref(bias->surplus);
+    g_free(bias);
+}
+
+static void add_surplus(struct bias *bias, uint32_t way, double more)
+{
+    if (way == NO_ID)
+        return;
+    double *surplus = row_for(bias->surplus, way, sizeof *surplus);
+    bias->squares += more * (2 * *surplus + more);
+    *surplus += more;
+}
+
+/* Probes are more frequent early on, and programs change, so each is held against the samples
+ * around it. */
+static void compare_probe(struct bias *bias, const struct sightings *sightings, unsigned probe)
+{
+    const struct around around = around_probe(sightings, probe);
+    unsigned seen = 0;
+    for (unsigned i = around.first; i < around.end; i++)
+        seen += sightings->samples[i].way != NO_ID;
+    if (!seen || sightings->probes[probe].way == NO_ID)
+        return;
+    add_surplus(bias, sightings->probes[probe].way, 1);
+    for (unsigned i = around.first; i < around.end; i++)
+        add_surplus(bias, sightings->samples[i].way, -1.0 / seen);
+}
+
+void bias_add(struct bias *bias, const struct sightings *sightings, bool in_step, bool is_evident)
+{
+    const double earlier_samples = bias->cycles.samples;
+    cycles_add(&bias->cycles, sightings);
+    bias->samples_in_step += in_step ? bias->cycles.samples - earlier_samples : 0;
+    bias->is_evident |= is_evident;
+    for (unsigned probe = 0; probe < sightings->probe_count; probe++)
+        compare_probe(bias, sightings, probe);
+}
+
+/* Samples can be held at the end of a wait, falling now just before it and now just after. */
+bool bias_hides_ways(const struct bias *bias)
+{
+    const struct cycles *cycles = &bias->cycles;
+    const double limit = bias->samples_in_step > cycles->samples / 2 ? DISSENT_IN_STEP : DISSENT;
+    return bias->squares > limit * cycles->probes * cycles_variety(cycles);
+}
+
+/* The shares are known no better than the probes confirm, and those have a bias of their own, for
+ * which the cycle's stands in. */
+double bias_allowance(const struct bias *bias, uint64_t samples, double delay)
+{
+    const struct cycles *cycles = &bias->cycles;
+    const double variety = cycles_variety(cycles);
+    const bool hides_ways = bias_hides_ways(bias);
+    if (cycles->probes < 1 || variety <= 0 || !(bias->is_evident || hides_ways))
+        return 0;
+    const double of_cycles = cycles_bias(cycles, delay);
+    const double affected =
+        of_cycles > 0 || hides_ways ? 1 : bias->samples_in_step / cycles->samples;
+    const double of_probes = fmax(bias->squares, UNSEEN_BIAS * cycles->probes * variety) *
+                             pow(affected / cycles->probes, 2);
+    return (double)samples * (of_probes + pow(of_cycles / Z_95, 2)) / variety;
+}
