@@ -311,10 +311,11 @@ static struct cpu_time charge_processes(struct ledger *ledger, int64_t timed_ns)
     const struct cpu_time tree = {MAX(ledger->tree.user_ns, 0), MAX(ledger->tree.system_ns, 0)};
     const int64_t total = MAX(ledger->tree.user_ns + ledger->tree.system_ns,
                               !is_whole && lost_a_named_process(ledger) ? timed_ns : 0);
-    /* A cgroup's tasks share a timer, so the samples of those that ended may be others' time. */
+    /* A cgroup's tasks share a timer, and a child can take over its parent's. So the samples of
+     * those that ended may be others' time, but the timers' own count holds nothing twice. */
     const int64_t own = ledger->scope->cgroup && ledger->period
                             ? sampled_ns(ledger, ledger->samples)
-                            : ledger->closed_own_ns;
+                            : MIN(ledger->closed_own_ns, timed_ns ?: INT64_MAX);
     /* Own times run a little over, since the timers also count what a hypervisor took. Much more
      * means children that nobody waited for. */
     const int64_t charged = !is_whole && own - total > total / 32 ? own : total;
