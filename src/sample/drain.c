@@ -57,6 +57,8 @@ static void deliver(struct sampler *sampler, struct channel *channel, event_read
         !(sampler->may_have_duplicates && is_duplicate(sampler, channel, &event)) &&
         probe_see(sampler, channel, &event)) {
         count_losses(sampler, channel, &event);
+        if (sampler->has_inherited_timers)
+            parents_see(&sampler->parents, &event, sampler->grant.period);
         reader(context, &event);
     }
     ring_advance(&channel->ring);
@@ -85,6 +87,7 @@ uint64_t sampler_drain(struct sampler *sampler, event_reader *reader, void *cont
             busy[first] = busy[--busy_count];
     }
     probe_steer(sampler);
+    parents_release(&sampler->parents, until);
     return until;
 }
 

@@ -31,8 +31,7 @@ int perf_open(struct perf_event_attr *attr, pid_t pid, int cpu, unsigned long fl
     return fd;
 }
 
-/* An event that counts nothing and whose records have our layout and clock. */
-static struct perf_event_attr dummy_attr(void)
+struct perf_event_attr dummy_attr(void)
 {
     return (struct perf_event_attr){.size = sizeof(struct perf_event_attr),
                                     .type = PERF_TYPE_SOFTWARE,
@@ -234,6 +233,7 @@ void sampler_destroy(struct sampler *sampler)
     if (!sampler)
         return;
     g_array_unref(sampler->event_fds);
+    parents_release(&sampler->parents, UINT64_MAX);
     g_clear_pointer(&sampler->switch_sampling, switch_sampling_destroy);
     close_channels(sampler);
     g_free(sampler->channels);
@@ -251,6 +251,8 @@ int sampler_open_everywhere(struct sampler *sampler, struct perf_event_attr attr
 {
     [[maybe_unused]] g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sampler->lock);
     const guint before = sampler->event_fds->len;
+    sampler->has_inherited_timers =
+        attr.inherit && attr.config == PERF_COUNT_SW_CPU_CLOCK && !sampler->grant.counter;
     for (unsigned i = 0; i < sampler->grant.cpus && !sampler->stopped; i++) {
         const int fd = perf_open(&attr, pid, sampler->channels[i].cpu, flags);
         if (fd >= 0)

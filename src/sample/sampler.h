@@ -1,6 +1,7 @@
 /* Shared by the files of this folder alone. */
 #pragma once
 
+#include "parents.h"
 #include "probe.h"
 #include "ring.h"
 #include "switches.h"
@@ -37,6 +38,8 @@ struct sampler {
 
     atomic_bool has_probes_ready; /* or about to be */
     struct probing probing;
+    atomic_bool has_inherited_timers;
+    struct parents parents;
 
     _Atomic uint64_t lost, throttled;
     uint64_t spare_record[RECORD_MAX_SIZE / 8];
@@ -47,6 +50,8 @@ enum { SPARE_DESCRIPTORS = 64 };
 
 /* Fails with EMFILE rather than take a spare descriptor. */
 int perf_open(struct perf_event_attr *attr, pid_t pid, int cpu, unsigned long flags);
+/* An event that counts nothing and whose records have our layout and clock. */
+struct perf_event_attr dummy_attr(void);
 /* For a second event on the same tasks, which must not report them and their mappings again. */
 void drop_side_records(struct perf_event_attr *attr);
 /* Sends an event's records to a ring, and gives the id that they will bear. Sets errno if not. */

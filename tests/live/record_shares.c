@@ -78,11 +78,10 @@ TEST_AS_EACH_USER(children_too_short_to_sample_are_counted)
     ck_assert(json_number(report, "/unsampled") > 0);
 }
 
-/* On one CPU, each child takes over its parent's timer, and with it a sample of its parent's time.
- */
-TEST_AS_EACH_USER(a_sample_that_a_child_took_over_counts_once)
+/* On one CPU, each child would take over its parent's timer, and a sample of its parent's time. */
+TEST_AS_EACH_USER(a_parent_of_short_children_keeps_its_samples)
 {
-    run_ok("errbar -q -o p.json -- " ON_ONE_CPU " bash -c 'TIMEFORMAT=\"%%3U %%3S\"; "
+    run_ok("errbar -q -o p.json -o p.folded -- " ON_ONE_CPU " bash -c 'TIMEFORMAT=\"%%3U %%3S\"; "
            "{ time %s brood 400 0.3 0.6; } 2>times'",
            work_program());
     json_object *report = json_parse(read_file("p.json"));
@@ -90,6 +89,7 @@ TEST_AS_EACH_USER(a_sample_that_a_child_took_over_counts_once)
     ck_assert_double_eq_tol(json_number(report, "/samples") * json_number(report, "/period_ns") /
                                 1e9,
                             charged_s, 0.03 * charged_s + (is_emulated() ? 0.05 : 0.01));
+    assert_samples(read_file("p.folded"), "^work;.*;brood;first", 150);
 }
 
 TEST(time_in_the_kernel_is_counted_without_privilege)
