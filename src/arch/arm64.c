@@ -159,7 +159,7 @@ const struct arch arch_arm64 = {
             {},
         },
     .exit_call = UINT64_C(0xd4000001d2800ba8), /* mov x8, #93; svc #0 */
-    /* yield, isb, and mrs from cntvct_el0 */
+    /* yield, isb, and mrs from a counter register */
     .spin_endings =
         (const char *const[]){"\x3f\x20\x03\xd5", "\xdf\x3f\x03\xd5", "\xe0\x3b\xd5", nullptr},
     .decode = decode,

@@ -9,8 +9,8 @@
 /* Of the probes' binomial variance: what covers a bias that they miss by chance. */
 constexpr double UNSEEN_BIAS = 0.6;
 /* The square of the probes' distance from the samples, over what chance gives. */
-constexpr double DISSENT = 7;
-constexpr double DISSENT_IN_STEP = 4;
+constexpr double DISSENT = 20;
+constexpr double DISSENT_IN_A_CYCLE = 4;
 
 /* Sums over all that was added. */
 struct bias {
@@ -72,7 +72,8 @@ void bias_add(struct bias *bias, const struct sightings *sightings, bool in_step
 bool bias_hides_ways(const struct bias *bias)
 {
     const struct cycles *cycles = &bias->cycles;
-    const double limit = bias->samples_in_step > cycles->samples / 2 ? DISSENT_IN_STEP : DISSENT;
+    const bool is_cycle = bias->samples_in_step > cycles->samples / 2 || cycles_alternate(cycles);
+    const double limit = is_cycle ? DISSENT_IN_A_CYCLE : DISSENT;
     return bias->squares > limit * cycles->probes * cycles_variety(cycles);
 }
 

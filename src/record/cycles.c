@@ -2,7 +2,9 @@
 
 #include <math.h>
 
-enum { FREQUENCY_STEPS = 32, MOST_TURNS_PER_PERIOD = 12 };
+constexpr unsigned FREQUENCY_STEPS = 32;
+constexpr double FREQUENCY_STEP = 0.5 / FREQUENCY_STEPS;
+constexpr unsigned MOST_TURNS_PER_PERIOD = 12;
 /* In standard errors: of a cycle in the samples, and of the probes' choice of a faster one. */
 constexpr double CYCLE_SHOWS = 3.25;
 constexpr double FASTER_SHOWS = 1.75;
@@ -105,18 +107,36 @@ static double true_frequency(const struct cycles *cycles, double seen, double va
     return found;
 }
 
+/* The strength of a cycle that the samples show at this frequency, or 0. */
+static double peak_at(const struct cycles *cycles, double seen)
+{
+    const double strength = strength_in_samples(cycles, seen);
+    const double error = strength_error(cycles_variety(cycles), cycles->samples, seen);
+    return strength > CYCLE_SHOWS * error &&
+                   strength >= strength_in_samples(cycles, seen - FREQUENCY_STEP) &&
+                   strength >= strength_in_samples(cycles, seen + FREQUENCY_STEP)
+               ? strength
+               : 0;
+}
+
+bool cycles_alternate(const struct cycles *cycles)
+{
+    for (unsigned i = FREQUENCY_STEPS / 4; i <= FREQUENCY_STEPS; i++)
+        if (peak_at(cycles, i * FREQUENCY_STEP) > cycles_variety(cycles) / 10)
+            return true;
+    return false;
+}
+
 /* A cycle of strength V and frequency f gives a bias of up to pi * delay * f * V * cot(pi * f). */
 double cycles_bias(const struct cycles *cycles, double delay)
 {
     if (cycles->probes < 1)
         return 0;
-    const double variety = cycles_variety(cycles), step = 0.5 / FREQUENCY_STEPS;
+    const double variety = cycles_variety(cycles);
     double bias = 0;
     for (unsigned i = 0; i <= FREQUENCY_STEPS; i++) {
-        const double seen = i * step, strength = strength_in_samples(cycles, seen);
-        if (strength <= CYCLE_SHOWS * strength_error(variety, cycles->samples, seen) ||
-            strength < strength_in_samples(cycles, seen - step) ||
-            strength < strength_in_samples(cycles, seen + step))
+        const double seen = i * FREQUENCY_STEP, strength = peak_at(cycles, seen);
+        if (strength == 0)
             continue;
         const double nearness = 1 / tan(G_PI * CLAMP(seen, NEAREST, FURTHEST));
         bias += G_PI * delay * true_frequency(cycles, seen, variety) * fmin(strength, variety) *

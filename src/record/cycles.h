@@ -38,6 +38,8 @@ struct cycles {
 void cycles_add(struct cycles *cycles, const struct sightings *sightings);
 /* The chance that any two samples went different ways. */
 double cycles_variety(const struct cycles *cycles);
+/* Whether the samples follow a marked pattern that repeats within eight of them. */
+bool cycles_alternate(const struct cycles *cycles);
 /* How far all the shares may be from their true values, as a distance, if a sample costs `delay`.
  * 0 if there is no such cycle. */
 double cycles_bias(const struct cycles *cycles, double delay);

@@ -23,9 +23,11 @@ constexpr double SAMPLE_COST_NS = 20'000;
 /* For a cycle whose turns vary so much that it keeps step for only a few samples, and for the short
  * parts of one that takes several periods. Neither can be confirmed well enough to be measured. */
 enum { LOOSE_FACTOR = 3, LONG_CYCLE_FACTOR = 4 };
-/* Below one spin in so many samples, a branch has no busy wait to speak of. Servers read the clock
- * more often than that, but not as often as a way that plainly waits. */
+/* Below one spin in so many samples, a branch has no busy wait to speak of, and a way does not
+ * plainly wait. */
 enum { FEWEST_SPINS = 3, SAMPLES_PER_RARE_SPIN = 100, SAMPLES_PER_DENSE_SPIN = 5 };
+/* Most stacks never come again, so their code is not read. */
+enum { HITS_BEFORE_READING_CODE = 3 };
 
 /* Of a count of samples: as allowed for, and if they were independent. */
 struct variances {
@@ -307,6 +309,11 @@ static void judge_branch(struct lockstep *lockstep, uint32_t stack, struct node 
     g_autoptr(GHashTable) ways = follow_branch(lockstep, stack, &series);
     if (series.count < FEWEST_SAMPLES)
         return;
+    /* Comparing only the stretches with enough probes that parted would favour the rare ways. */
+    if (branch->probes < FEWEST_PROBES) {
+        look_for_bias(lockstep, stack, branch, &series, ways, branch->evidence >= LIKELY);
+        return;
+    }
     add_evidence(&branch->evidence, evidence_of(branch, &series));
     add_evidence(&branch->evidence_of_one_point, evidence_of_one_point(branch, &series));
     const double binomial = series.variety * series.count;
@@ -335,10 +342,10 @@ static void end_stretch(struct lockstep *lockstep)
     g_autoptr(GList) stacks = g_hash_table_get_keys(lockstep->nodes);
     for (const GList *link = stacks; link; link = link->next) {
         struct node *branch = g_hash_table_lookup(lockstep->nodes, link->data);
-        if (branch->probes >= FEWEST_PROBES) {
+        if (branch->probes >= FEWEST_PROBES || branch->bias)
             judge_branch(lockstep, GPOINTER_TO_UINT(link->data), branch);
+        if (branch->probes >= FEWEST_PROBES)
             branch->probes = branch->odd_probes = 0;
-        }
     }
     lockstep->length = lockstep->probe_count = 0;
 }
@@ -358,10 +365,9 @@ static void place_probe(struct lockstep *lockstep, struct lockstep_hit next)
 void lockstep_add_sample(struct lockstep *lockstep, struct lockstep_hit sample, bool is_probed)
 {
     struct leaf *leaf = leaf_of(lockstep, sample.stack);
-    /* Most stacks never come again, so their code is not read. */
     if (++leaf->hits == 1)
         leaf->spins = spin_in_clock_call(sample.leaf);
-    else if (leaf->hits == FEWEST_SPINS)
+    else if (leaf->hits == HITS_BEFORE_READING_CODE)
         leaf->spins |= spin_after_instruction(sample.leaf);
     if (!is_probed)
         return;
@@ -382,7 +388,7 @@ void lockstep_add_probe(struct lockstep *lockstep, struct lockstep_hit probe)
 static unsigned factor_of(struct variances variances)
 {
     const double factor = variances.allowed / fmax(variances.binomial, 1);
-    return (unsigned)lround(fmax(factor, 1));
+    return (unsigned)lround(CLAMP(factor, 1, INT_MAX));
 }
 
 /* Of the samples that go from `branch` by `way`. Either may be nullptr. */
@@ -427,7 +433,8 @@ static gboolean has_factor(void *, void *node, void *)
 struct lockstep_factors *lockstep_factors(struct lockstep *lockstep)
 {
     end_stretch(lockstep);
-    weigh_biases(lockstep);
+    if (g_hash_table_size(lockstep->nodes))
+        weigh_biases(lockstep);
     if (!g_hash_table_find(lockstep->nodes, has_factor, nullptr))
         return nullptr;
     const struct profile *profile = lockstep->profile;

@@ -157,6 +157,29 @@ TEST(chance_does_not_add_up_in_a_long_run)
         ck_assert(!widens(300000, 80, 0, random));
 }
 
+/* Few stretches of a long run have a probe in so rare a call. */
+TEST(random_work_that_reads_the_clock_keeps_its_bounds_in_a_long_run)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    for (int run = 0; run < 6; run++) {
+        g_autoptr(Profile) profile = profile_create(MODE_CPU);
+        struct lockstep *lockstep = lockstep_create(profile, NS_PER_MS);
+        const uint32_t places[] = {profile_stack(profile, NO_ID, 0),
+                                   profile_stack(profile, NO_ID, 1)};
+        for (unsigned i = 0; i < 1000000; i++) {
+            if (i % 100 == 0)
+                lockstep_add_probe(
+                    lockstep, hit(places[g_rand_double(random) < 0.03], i - g_rand_double(random)));
+            const bool reads_clock = g_rand_double(random) < 0.03;
+            struct lockstep_hit sample = hit(places[reads_clock], i);
+            sample.leaf.module = reads_clock ? &vdso : nullptr;
+            lockstep_add_sample(lockstep, sample, true);
+        }
+        ck_assert_ptr_null(lockstep_factors(lockstep));
+        lockstep_destroy(lockstep);
+    }
+}
+
 TEST(threads_that_take_turns_are_not_in_step)
 {
     g_autoptr(Profile) profile = profile_create(MODE_CPU);
