@@ -7,7 +7,9 @@
 
 #include <errbar/profile.h>
 
-enum { STRETCH = 1024, CYCLE_LAGS = 16, CYCLE_BINS_PER_LAG = 32 };
+constexpr unsigned STRETCH = 1024;
+constexpr unsigned CYCLE_LAGS = 16;
+constexpr unsigned CYCLE_BINS_PER_LAG = 32;
 
 /* Which way a sample or a probe went at one branch of the call tree. */
 struct sighting {

@@ -56,7 +56,7 @@ static void run_once(struct work work, GRand *random, struct outcome *outcome)
                 probe_at += 8.382;
             } else {
                 struct lockstep_hit sample = hit(leaf, sample_at);
-                sample.leaf.module = work.delay && !part ? &vdso : nullptr;
+                sample.leaf.module = work.delay > 0 && !part ? &vdso : nullptr;
                 lockstep_add_sample(lockstep, sample, true);
                 sample_at++;
                 hits[part]++;
