@@ -21,7 +21,6 @@ enum { PARTS = 6, WORKERS = 4 };
 
 static _Atomic int64_t *spent;
 static double budget_ns;
-static int gaps_delay;
 
 /* A thread's CPU time. It asks the kernel only after a gap, since an ordinary user cannot sample
  * a system call. */
@@ -46,11 +45,8 @@ static inline __attribute__((always_inline)) void spin_until(int part, double en
     const int64_t start = ran_ns;
     while (ran_ns < end_ns) {
         const int64_t reading = read_clock(CLOCK_MONOTONIC), step = reading - last_reading;
-        const int64_t before = ran_ns;
         ran_ns = step < LONGEST_STEP_NS ? ran_ns + step : read_clock(CLOCK_THREAD_CPUTIME_ID);
         last_reading = step < LONGEST_STEP_NS ? reading : read_clock(CLOCK_MONOTONIC);
-        if (gaps_delay && step >= LONGEST_STEP_NS)
-            end_ns += ran_ns - before;
     }
     spent[part] += ran_ns - start;
 }
@@ -148,20 +144,9 @@ static void cycle(double cycle_ns, double wander)
     }
 }
 
-/* The first part is a busy wait for a set time. The others are work, which a sample delays. */
-static void poll_and_work(double cycle_ns)
-{
-    stay_on_this_cpu();
-    resume();
-    while (ran_ns < budget_ns)
-        for (int part = 0; part < PARTS; part++) {
-            gaps_delay = part > 0;
-            parts[part].run(ran_ns + cycle_ns * parts[part].share);
-        }
-}
-
-/* Every part is delayed alike, so each one's time is in proportion to its turns. */
-static void plain_work(double cycle_ns, double wander)
+/* The parts compute, but the first is a busy wait for a set time if `waits` is 1. Samples delay
+ * those that compute alike, so their times are in proportion to their turns. */
+static void plain_work(double cycle_ns, double wander, int waits)
 {
     enum { TRIAL_TURNS = 2000000 };
     stay_on_this_cpu();
@@ -169,15 +154,21 @@ static void plain_work(double cycle_ns, double wander)
     const int64_t trial_start = read_clock(CLOCK_THREAD_CPUTIME_ID);
     compute(TRIAL_TURNS);
     const int64_t start = read_clock(CLOCK_THREAD_CPUTIME_ID);
-    turns_per_ns = (double)TRIAL_TURNS / (double)(start - trial_start);
+    const double speed = (double)TRIAL_TURNS / (double)(start - trial_start);
     for (double done_ns = 0; done_ns < budget_ns; done_ns += cycle_ns) {
         const double turn_ns = draw_turn(cycle_ns, wander);
-        for (int part = 0; part < PARTS; part++)
+        if (waits) {
+            turns_per_ns = 0;
+            resume();
+            parts[0].run(ran_ns + turn_ns * parts[0].share);
+        }
+        turns_per_ns = speed;
+        for (int part = waits; part < PARTS; part++)
             parts[part].run(turn_ns * parts[part].share);
     }
-    const int64_t took_ns = read_clock(CLOCK_THREAD_CPUTIME_ID) - start;
-    for (int part = 0; part < PARTS; part++)
-        spent[part] = (int64_t)((double)took_ns * parts[part].share);
+    const int64_t plain_ns = read_clock(CLOCK_THREAD_CPUTIME_ID) - start - spent[0];
+    for (int part = waits; part < PARTS; part++)
+        spent[part] = (int64_t)(plain_ns * parts[part].share / (1 - waits * parts[0].share));
 }
 
 static void faults(double cycle_pages)
@@ -234,9 +225,9 @@ int main(int argc, char **argv)
     else if (strcmp(argv[1], "cycle") == 0 && argc >= 4)
         cycle(atof(argv[3]) * 1e3, argc > 4 ? atof(argv[4]) : 0);
     else if (strcmp(argv[1], "plain") == 0 && argc >= 4)
-        plain_work(atof(argv[3]) * 1e3, argc > 4 ? atof(argv[4]) : 0);
+        plain_work(atof(argv[3]) * 1e3, argc > 4 ? atof(argv[4]) : 0, 0);
     else if (strcmp(argv[1], "poll") == 0 && argc == 4)
-        poll_and_work(atof(argv[3]) * 1e3);
+        plain_work(atof(argv[3]) * 1e3, 0, 1);
     else if (strcmp(argv[1], "faults") == 0 && argc == 4)
         faults(atof(argv[3]));
     else

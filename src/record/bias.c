@@ -11,12 +11,16 @@ constexpr double UNSEEN_BIAS = 0.6;
 /* The square of the probes' distance from the samples, over what chance gives. */
 constexpr double DISSENT = 20;
 constexpr double DISSENT_IN_A_CYCLE = 4;
+/* The least correlation of spins that is a wait, and in standard errors. */
+constexpr double WAIT_LIKENESS = 0.1;
+constexpr double WAIT_SHOWS = 3.5;
+constexpr unsigned SPIN_LAGS = 4;
 
 /* Sums over all that was added. */
 struct bias {
     struct cycles cycles;
     double samples_in_step;
-    bool is_evident;
+    double spin_likeness[SPIN_LAGS + 1]; /* of two samples so far apart, in whether they spin */
     GHashTable *surplus; /* by way: of probes that took it, over what the samples foretold */
     double squares;      /* of those */
 };
@@ -58,12 +62,38 @@ static void compare_probe(struct bias *bias, const struct sightings *sightings, 
         add_surplus(bias, sightings->samples[i].way, -1.0 / seen);
 }
 
-void bias_add(struct bias *bias, const struct sightings *sightings, bool in_step, bool is_evident)
+static void count_spins(struct bias *bias, const struct sightings *sightings)
+{
+    const struct sighting *samples = sightings->samples;
+    double seen = 0, spins = 0;
+    for (unsigned i = 0; i < sightings->sample_count; i++) {
+        seen += samples[i].way != NO_ID;
+        spins += samples[i].way != NO_ID && samples[i].spins;
+    }
+    for (unsigned i = 0; i < sightings->sample_count; i++)
+        for (unsigned lag = 0; lag <= MIN(SPIN_LAGS, i); lag++)
+            if (samples[i].way != NO_ID && samples[i - lag].way != NO_ID)
+                bias->spin_likeness[lag] +=
+                    (samples[i].spins - spins / seen) * (samples[i - lag].spins - spins / seen);
+}
+
+/* Spins come and go with a wait. They fall at random in work that reads the clock here and there,
+ * and in work that does nothing else. */
+static bool waits_and_works(const struct bias *bias)
+{
+    const double least = fmax(WAIT_LIKENESS, WAIT_SHOWS / sqrt(bias->cycles.samples));
+    for (unsigned lag = 1; lag <= SPIN_LAGS; lag++)
+        if (fabs(bias->spin_likeness[lag]) > least * bias->spin_likeness[0])
+            return true;
+    return false;
+}
+
+void bias_add(struct bias *bias, const struct sightings *sightings, bool in_step)
 {
     const double earlier_samples = bias->cycles.samples;
     cycles_add(&bias->cycles, sightings);
     bias->samples_in_step += in_step ? bias->cycles.samples - earlier_samples : 0;
-    bias->is_evident |= is_evident;
+    count_spins(bias, sightings);
     for (unsigned probe = 0; probe < sightings->probe_count; probe++)
         compare_probe(bias, sightings, probe);
 }
@@ -84,7 +114,7 @@ double bias_allowance(const struct bias *bias, uint64_t samples, double delay)
     const struct cycles *cycles = &bias->cycles;
     const double variety = cycles_variety(cycles);
     const bool hides_ways = bias_hides_ways(bias);
-    if (cycles->probes < 1 || variety <= 0 || !(bias->is_evident || hides_ways))
+    if (cycles->probes < 1 || variety <= 0 || !(waits_and_works(bias) || hides_ways))
         return 0;
     const double of_cycles = cycles_bias(cycles, delay);
     const double affected =

@@ -11,8 +11,7 @@ struct bias;
 struct bias *bias_create(void);
 void bias_destroy(struct bias *bias);
 
-/* Until a busy wait `is_evident`, only a bias that the probes show is allowed for. */
-void bias_add(struct bias *bias, const struct sightings *sightings, bool in_step, bool is_evident);
+void bias_add(struct bias *bias, const struct sightings *sightings, bool in_step);
 /* Whether the probes are so unlike the samples that those may have missed whole ways. */
 bool bias_hides_ways(const struct bias *bias);
 /* What to add to the variance of the branch's shares, as a multiple of the binomial one, if it has

@@ -15,6 +15,7 @@ constexpr unsigned CYCLE_BINS_PER_LAG = 32;
 struct sighting {
     uint32_t way; /* NO_ID if it did not come to that branch */
     double share; /* of the branch's samples, that went the same way */
+    bool spins;
 };
 
 /* Consecutive samples, some of which came to the branch, and the probes between them. */

@@ -23,9 +23,8 @@ constexpr double SAMPLE_COST_NS = 20'000;
 /* For a cycle whose turns vary so much that it keeps step for only a few samples, and for the short
  * parts of one that takes several periods. Neither can be confirmed well enough to be measured. */
 enum { LOOSE_FACTOR = 3, LONG_CYCLE_FACTOR = 4 };
-/* Below one spin in so many samples, a branch has no busy wait to speak of, and a way does not
- * plainly wait. */
-enum { FEWEST_SPINS = 3, SAMPLES_PER_RARE_SPIN = 100, SAMPLES_PER_DENSE_SPIN = 5 };
+/* Below one spin in so many samples, a branch has no busy wait to speak of. */
+enum { FEWEST_SPINS = 3, SAMPLES_PER_SPIN = 100 };
 /* Most stacks never come again, so their code is not read. */
 enum { HITS_BEFORE_READING_CODE = 3 };
 
@@ -60,7 +59,6 @@ struct series {
 
 struct way {
     double samples, waves[WAVES];
-    unsigned spins;
 };
 
 struct lockstep {
@@ -163,9 +161,7 @@ static GHashTable *follow_branch(const struct lockstep *lockstep, uint32_t branc
         series->ways[series->count++] = stack;
         struct way *way = row_for(ways, stack, sizeof *way);
         alike += 2 * way->samples++;
-        const bool spins = leaf_of(lockstep, lockstep->stretch[i])->spins;
-        way->spins += spins;
-        series->spins += spins;
+        series->spins += leaf_of(lockstep, lockstep->stretch[i])->spins;
     }
     const double count = MAX(series->count, LAGS + 1);
     series->variety = 1 - alike / (count * (count - 1));
@@ -277,19 +273,14 @@ static struct sighting sight(const struct lockstep *lockstep, uint32_t branch, u
 {
     const uint32_t way = way_from(lockstep->profile, branch, stack);
     const struct way *row = g_hash_table_lookup(ways, GUINT_TO_POINTER(way));
-    return (struct sighting){way, row ? row->samples / series->count : 0};
-}
-
-static gboolean plainly_waits(void *, void *opaque, void *)
-{
-    const struct way *way = opaque;
-    return way->spins >= 3 * FEWEST_SPINS && way->spins * SAMPLES_PER_DENSE_SPIN >= way->samples;
+    return (struct sighting){way, row ? row->samples / series->count : 0,
+                             leaf_of(lockstep, stack)->spins};
 }
 
 static void look_for_bias(const struct lockstep *lockstep, uint32_t stack, struct node *branch,
                           const struct series *series, GHashTable *ways, bool in_step)
 {
-    if (!branch->bias && series->spins >= MAX(FEWEST_SPINS, series->count / SAMPLES_PER_RARE_SPIN))
+    if (!branch->bias && series->spins >= MAX(FEWEST_SPINS, series->count / SAMPLES_PER_SPIN))
         branch->bias = bias_create();
     if (!branch->bias)
         return;
@@ -300,7 +291,7 @@ static void look_for_bias(const struct lockstep *lockstep, uint32_t stack, struc
         sightings.samples[i] = sight(lockstep, stack, lockstep->stretch[i], series, ways);
     for (unsigned i = 0; i < lockstep->probe_count; i++)
         sightings.probes[i] = sight(lockstep, stack, lockstep->probes[i], series, ways);
-    bias_add(branch->bias, &sightings, in_step, g_hash_table_find(ways, plainly_waits, nullptr));
+    bias_add(branch->bias, &sightings, in_step);
 }
 
 static void judge_branch(struct lockstep *lockstep, uint32_t stack, struct node *branch)
