@@ -224,10 +224,8 @@ int main(int argc, char **argv)
         processes();
     else if (strcmp(argv[1], "cycle") == 0 && argc >= 4)
         cycle(atof(argv[3]) * 1e3, argc > 4 ? atof(argv[4]) : 0);
-    else if (strcmp(argv[1], "plain") == 0 && argc >= 4)
-        plain_work(atof(argv[3]) * 1e3, argc > 4 ? atof(argv[4]) : 0, 0);
-    else if (strcmp(argv[1], "poll") == 0 && argc == 4)
-        plain_work(atof(argv[3]) * 1e3, 0, 1);
+    else if ((strcmp(argv[1], "plain") == 0 || strcmp(argv[1], "poll") == 0) && argc >= 4)
+        plain_work(atof(argv[3]) * 1e3, argc > 4 ? atof(argv[4]) : 0, strcmp(argv[1], "poll") == 0);
     else if (strcmp(argv[1], "faults") == 0 && argc == 4)
         faults(atof(argv[3]));
     else
