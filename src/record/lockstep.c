@@ -25,8 +25,8 @@ constexpr double SAMPLE_COST_NS = 20'000;
 enum { LOOSE_FACTOR = 3, LONG_CYCLE_FACTOR = 4 };
 /* Below one spin in so many samples, a branch has no busy wait to speak of. */
 enum { FEWEST_SPINS = 3, SAMPLES_PER_SPIN = 100 };
-/* Most stacks never come again, so their code is not read. */
-enum { HITS_BEFORE_READING_CODE = 3 };
+/* Reading code brings its pages into our memory, so that waits until a stack is frequent. */
+enum { HITS_BEFORE_READING_CODE = 8, SAMPLES_PER_FREQUENT_HIT = 200 };
 
 /* Of a count of samples: as allowed for, and if they were independent. */
 struct variances {
@@ -35,8 +35,8 @@ struct variances {
 
 /* The samples that ended in one stack, on every CPU. */
 struct leaf {
-    uint64_t hits;
-    bool spins;
+    uint64_t hits : 62;
+    bool spins : 1, code_was_read : 1;
 };
 
 /* A stack is a branch if its samples part ways there, and a way of the branch that called it. */
@@ -66,6 +66,7 @@ struct lockstep {
     double delay;      /* of the work by one sample, in periods */
     GHashTable *nodes; /* by stack */
     GArray *leaves;    /* of struct leaf, by stack plus 1 */
+    uint64_t samples;  /* on every CPU */
     uint32_t stretch[STRETCH];
     pid_t tids[STRETCH];
     unsigned length;
@@ -353,13 +354,22 @@ static void place_probe(struct lockstep *lockstep, struct lockstep_hit next)
         lockstep->length - 1 + (double)(probe_ns - before_ns) / (double)(next.time_ns - before_ns);
 }
 
-void lockstep_add_sample(struct lockstep *lockstep, struct lockstep_hit sample, bool is_probed)
+static void count_hit(struct lockstep *lockstep, struct lockstep_hit sample)
 {
     struct leaf *leaf = leaf_of(lockstep, sample.stack);
+    lockstep->samples++;
     if (++leaf->hits == 1)
         leaf->spins = spin_in_clock_call(sample.leaf);
-    else if (leaf->hits == HITS_BEFORE_READING_CODE)
+    if (!leaf->code_was_read && leaf->hits >= HITS_BEFORE_READING_CODE &&
+        (uint64_t)leaf->hits * SAMPLES_PER_FREQUENT_HIT >= lockstep->samples) {
         leaf->spins |= spin_after_instruction(sample.leaf);
+        leaf->code_was_read = true;
+    }
+}
+
+void lockstep_add_sample(struct lockstep *lockstep, struct lockstep_hit sample, bool is_probed)
+{
+    count_hit(lockstep, sample);
     if (!is_probed)
         return;
     place_probe(lockstep, sample);
@@ -399,6 +409,11 @@ static struct lockstep_factors factors_at(const struct node *branch, const struc
     return factors;
 }
 
+static gboolean has_bias(void *, void *node, void *)
+{
+    return ((const struct node *)node)->bias != nullptr;
+}
+
 static void weigh_biases(const struct lockstep *lockstep)
 {
     const struct profile *profile = lockstep->profile;
@@ -424,7 +439,7 @@ static gboolean has_factor(void *, void *node, void *)
 struct lockstep_factors *lockstep_factors(struct lockstep *lockstep)
 {
     end_stretch(lockstep);
-    if (g_hash_table_size(lockstep->nodes))
+    if (g_hash_table_find(lockstep->nodes, has_bias, nullptr))
         weigh_biases(lockstep);
     if (!g_hash_table_find(lockstep->nodes, has_factor, nullptr))
         return nullptr;
