@@ -24,6 +24,6 @@ void start_terminal(const char *shell)
     g_setenv("LC_ALL", "C.UTF-8", true);
     start(TMUX "-f /dev/null -D </dev/null >/dev/null");
     wait_until("[ -S socket ]");
-    run_ok(TMUX "new-session -d -x 90 -y 20 '%s'", shell);
+    run_ok(TMUX "new-session -d -x 130 -y 20 '%s'", shell);
     see("ready");
 }

@@ -5,7 +5,8 @@
 
 #define TMUX "tmux -u -S socket "
 
-/* Starts a shell, 90 columns by 20 lines, and returns once its prompt says "ready". */
+/* Starts a shell, 130 columns by 20 lines, and returns once its prompt says "ready". At that width
+ * a table keeps its module column, whatever rare names the samples bring. */
 void start_terminal(const char *shell);
 /* The keys are shell words for tmux's send-keys. */
 void press(const char *keys);
