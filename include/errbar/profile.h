@@ -152,6 +152,7 @@ struct profile_run {
     int64_t slice_ns;
 
     int64_t wall_ns, user_ns, system_ns;
+    int64_t stolen_ns; /* that a hypervisor took between samples, which `period` allows for */
     int64_t allowed_cpus;
     int64_t quota_millicpus;    /* the cgroup's CPU quota; 0 for none */
     int64_t quota_throttled_ns; /* time for which that quota held the cgroup back */
@@ -207,6 +208,9 @@ uint32_t profile_add_run(struct profile *profile);
 void profile_run_add(struct profile_run *sum, const struct profile_run *run);
 /* Adds to `left_out`, which stays UNKNOWN in a whole run. */
 void profile_run_leave_out(struct profile_run *run, uint64_t weight);
+/* Makes each of the run's samples weigh `timer_period` less its part of the run's `stolen_ns`. The
+ * tallies are then those of independent samples. */
+void profile_allow_for_theft(struct profile *profile, uint32_t run, uint64_t timer_period);
 /* Adds to the row with that key, and returns the row's id. */
 uint32_t profile_add_sample(struct profile *profile, const struct profile_sample *sample);
 /* Hints, which make adding that row a little later cheaper in a very large profile. */

@@ -45,6 +45,11 @@ static void describe_times(GArray *remarks, const struct profile_run *run)
 
 static void describe_pressure(GArray *remarks, const struct profile_run *run)
 {
+    if (run->stolen_ns > 0)
+        remark(remarks, REMARK_CLOCKS, NOTE_INFO,
+               "The hypervisor took at least %s from the target. That is not CPU time, so each "
+               "sample counts for less than the timer's period.",
+               spell_time((double)run->stolen_ns).text);
     if (run->quota_throttled_ns > 0)
         remark(remarks, REMARK_CLOCKS, NOTE_INFO,
                "The quota throttled the cgroup for %s, summed over its CPUs.",

@@ -21,6 +21,7 @@ static const struct run_field {
     {"wall_ns", AT(wall_ns), 0},
     {"user_ns", AT(user_ns), 0},
     {"system_ns", AT(system_ns), 0},
+    {"stolen_ns", AT(stolen_ns), 1},
     {"allowed_cpus", AT(allowed_cpus), 0},
     {"quota_millicpus", AT(quota_millicpus), 0},
     {"quota_throttled_ns", AT(quota_throttled_ns), 0},

@@ -193,6 +193,7 @@ void profile_run_add(struct profile_run *sum, const struct profile_run *run)
     add_known(&sum->lost, run->lost);
     add_known(&sum->throttled, run->throttled);
     add_known(&sum->tasks, run->tasks);
+    add_if_any(&sum->stolen_ns, (uint64_t)MAX(run->stolen_ns, 0));
     add_if_any(&sum->in_step, (uint64_t)MAX(run->in_step, 0));
     add_if_any(&sum->left_out, (uint64_t)MAX(run->left_out, 0));
     for (size_t cause = 0; cause < TRUNCATION_COUNT; cause++)

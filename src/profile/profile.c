@@ -175,6 +175,20 @@ uint32_t profile_add_sample(struct profile *profile, const struct profile_sample
     return id;
 }
 
+void profile_allow_for_theft(struct profile *profile, uint32_t run, uint64_t timer_period)
+{
+    struct profile_sample *samples = profile->samples.rows;
+    uint64_t hits = 0;
+    for (uint32_t i = 0; i < profile->samples.count; i++)
+        hits += samples[i].key.run == run ? samples[i].tally.hits : 0;
+    const uint64_t period =
+        timer_period - (uint64_t)profile->runs.rows[run].stolen_ns / MAX(hits, 1);
+    profile->runs.rows[run].period = (int64_t)period;
+    for (uint32_t i = 0; i < profile->samples.count; i++)
+        if (samples[i].key.run == run)
+            samples[i].tally = tally_at_period(samples[i].tally.hits, period);
+}
+
 static void expect_row(const struct row_index *index, const void *key, size_t size)
 {
     if (index->slots)

@@ -54,24 +54,41 @@ bool process_started_after(pid_t pid, uint64_t time_ns)
     return proc_stat(pid, &stat) && proc_age_ns(&stat) < since_ns;
 }
 
-static bool charge_of_machine(struct cpu_time *time)
+static bool charge_of_machine(struct machine_charge *charge)
 {
     g_autofree char *text = proc_read("/proc/stat");
-    int64_t user = 0, nice = 0, system = 0, irq = 0, softirq = 0;
+    int64_t user = 0, nice = 0, system = 0, irq = 0, softirq = 0, steal = 0;
     if (!text ||
         // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel wrote it
-        sscanf(text, "cpu %" SCNd64 " %" SCNd64 " %" SCNd64 " %*s %*s %" SCNd64 " %" SCNd64, &user,
-               &nice, &system, &irq, &softirq) != 5)
+        sscanf(text,
+               "cpu %" SCNd64 " %" SCNd64 " %" SCNd64 " %*s %*s %" SCNd64 " %" SCNd64 " %" SCNd64,
+               &user, &nice, &system, &irq, &softirq, &steal) != 6)
         return false;
     const int64_t tick_ns = (int64_t)NS_PER_S / sysconf(_SC_CLK_TCK);
-    *time = (struct cpu_time){(user + nice) * tick_ns, (system + irq + softirq) * tick_ns};
+    charge->busy = (struct cpu_time){(user + nice) * tick_ns, (system + irq + softirq) * tick_ns};
+    charge->stolen_ns = steal * tick_ns;
     return true;
+}
+
+double stolen_share_since(struct machine_charge *reading)
+{
+    const struct machine_charge before = *reading;
+    if (!charge_of_machine(reading) || reading->stolen_ns <= before.stolen_ns)
+        return 0;
+    const int64_t stolen = reading->stolen_ns - before.stolen_ns;
+    const int64_t busy = reading->busy.user_ns - before.busy.user_ns + reading->busy.system_ns -
+                         before.busy.system_ns;
+    return (double)stolen / (double)(stolen + MAX(busy, 0));
 }
 
 bool charge_of_cgroup(const char *folder, struct cpu_time *time)
 {
-    if (!folder)
-        return charge_of_machine(time);
+    if (!folder) {
+        struct machine_charge machine = {};
+        const bool is_known = charge_of_machine(&machine);
+        *time = machine.busy;
+        return is_known;
+    }
     g_autofree char *text = proc_read("%s/cpu.stat", folder);
     time->user_ns = proc_field_number(text, "user_usec ", -1) * (int64_t)NS_PER_US;
     time->system_ns = proc_field_number(text, "system_usec ", -1) * (int64_t)NS_PER_US;

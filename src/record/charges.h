@@ -20,3 +20,12 @@ bool process_started_after(pid_t pid, uint64_t time_ns);
 
 /* Of a cgroup, or with nullptr of the machine. Fails where the cgroup keeps no such count. */
 bool charge_of_cgroup(const char *folder, struct cpu_time *time);
+
+struct machine_charge {
+    struct cpu_time busy;
+    int64_t stolen_ns;
+};
+
+/* Of the time for which the machine's CPUs had work, the part that a hypervisor took. It replaces
+ * `reading`, which starts as zeros. */
+double stolen_share_since(struct machine_charge *reading);

@@ -255,7 +255,7 @@ static int64_t allow_for_lockstep(struct collector *collector)
             continue;
         const struct lockstep_factors own =
             factors ? factors[sample->key.stack] : (struct lockstep_factors){1, 1};
-        lockstep_widen(&sample->tally, collector->period, own);
+        lockstep_widen(&sample->tally, (uint64_t)current_run(collector)->period, own);
         in_step += own.split > 1 || own.any > 1 ? sample->tally.hits : 0;
     }
     return in_step ? (int64_t)in_step : UNKNOWN;
@@ -276,8 +276,11 @@ static void end_run(struct collector *collector, const struct window *window)
     whole.kernel_sampled = run->kernel_sampled;
     memcpy(whole.truncated, run->truncated, sizeof whole.truncated);
     memcpy(whole.state_ns, run->state_ns, sizeof whole.state_ns);
-    whole.in_step = allow_for_lockstep(collector);
+    whole.in_step = run->in_step;
     *run = whole;
+    if (run->stolen_ns > 0)
+        profile_allow_for_theft(collector->profile, collector->run, collector->period);
+    run->in_step = allow_for_lockstep(collector);
     if (collector->sorter)
         sorter_finish(collector->sorter);
     if (window->ends_recording && window->settlement.left_running)

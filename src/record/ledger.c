@@ -5,6 +5,8 @@
 #include "ledger.h"
 
 enum { MOST_HISTORY = 1024 };
+/* For which a busy host can keep one virtual CPU waiting. */
+constexpr double LONG_PAUSE_NS = 100e6;
 
 struct account {
     pid_t pid, parent;
@@ -35,7 +37,7 @@ struct ledger {
     char ended_name[2 * TASK_NAME_SIZE];
 
     uint64_t samples, tasks, tasks_from_before;
-    int64_t closed_own_ns;
+    int64_t closed_own_ns, closed_gone_ns;
     GArray *history;
     uint64_t history_step_ns;
 };
@@ -55,10 +57,13 @@ static int64_t sampled_ns(const struct ledger *ledger, uint64_t samples)
     return (int64_t)(samples * ledger->period);
 }
 
+/* Once a process's clock is gone, the timers have to tell the rest. */
 static int64_t own_ns(const struct ledger *ledger, const struct account *account)
 {
-    const int64_t unread = account->gone ? sampled_ns(ledger, account->samples_since_read) : 0;
-    return MAX(account->last.own_ns + unread, account->ended_threads_ns) - account->first.own_ns;
+    const int64_t by_samples =
+        account->last.own_ns + sampled_ns(ledger, account->samples_since_read);
+    return (account->gone ? MAX(by_samples, account->ended_threads_ns) : account->last.own_ns) -
+           account->first.own_ns;
 }
 
 static void add_tree_total(struct ledger *ledger, const struct account *account)
@@ -93,6 +98,7 @@ static void add_to_sums(struct ledger *ledger, const struct account *account)
     ledger->closed_own_ns += own_ns(ledger, account);
     add_tree_total(ledger, account);
     if (account->gone) {
+        ledger->closed_gone_ns += own_ns(ledger, account);
         const bool alike = !*ledger->ended_name || g_str_equal(ledger->ended_name, account->name);
         g_strlcpy(ledger->ended_name, alike ? account->name : "[ended processes]",
                   sizeof ledger->ended_name);
@@ -163,7 +169,8 @@ void ledger_apply(struct ledger *ledger, const struct event *event)
     ledger->samples += event->type == EVENT_SAMPLE;
     ledger->tasks += event->type == EVENT_FORK;
     ledger->missed_events |= event->type == EVENT_LOST;
-    if (!follows_processes(ledger))
+    /* A task's last samples can have no id, and the clock of -1 or 0 would be our own. */
+    if (!follows_processes(ledger) || event->pid <= 0)
         return;
     if (event->type == EVENT_FORK && event->pid == event->tid) {
         const struct account *parent = find_account(ledger, event->parent.pid);
@@ -280,7 +287,7 @@ static unsigned sum_accounts(struct ledger *ledger)
         left_running += !named_run && !account->gone && is_running(account->pid);
         add_to_sums(ledger, account);
         account->first = account->last;
-        /* What the timers ran over has been counted, and must not be again in each window. */
+        /* What the timers ran over so far is no time of a later window. */
         account->ended_threads_ns = MIN(account->ended_threads_ns, account->last.own_ns);
         account->samples = 0;
         account->settled = account->gone;
@@ -299,7 +306,16 @@ static bool lost_a_named_process(const struct ledger *ledger)
     return false;
 }
 
-static struct cpu_time charge_processes(struct ledger *ledger, int64_t timed_ns)
+/* Timers run on while a hypervisor has the CPU, and the kernel charges none of that. This is how
+ * much of `timed_ns` that can be. It comes in bursts, so a short run can get far over its share. */
+static int64_t most_stolen_ns(int64_t timed_ns, double stolen_share)
+{
+    const double even = stolen_share * (double)timed_ns;
+    return MIN((int64_t)MIN(4 * even, 1.5 * even + LONG_PAUSE_NS), timed_ns / 2);
+}
+
+static struct cpu_time charge_processes(struct ledger *ledger, int64_t timed_ns,
+                                        double stolen_share)
 {
     /* The cgroup's account is exact, unless a child has left it. */
     struct cpu_time inside = {};
@@ -313,12 +329,12 @@ static struct cpu_time charge_processes(struct ledger *ledger, int64_t timed_ns)
                               !is_whole && lost_a_named_process(ledger) ? timed_ns : 0);
     /* A cgroup's tasks share a timer, and a child can take over its parent's. So the samples of
      * those that ended may be others' time, but the timers' own count holds nothing twice. */
-    const int64_t own = ledger->scope->cgroup && ledger->period
-                            ? sampled_ns(ledger, ledger->samples)
-                            : MIN(ledger->closed_own_ns, timed_ns ?: INT64_MAX);
-    /* Own times run a little over, since the timers also count what a hypervisor took. Much more
-     * means children that nobody waited for. */
-    const int64_t charged = !is_whole && own - total > total / 32 ? own : total;
+    const bool by_samples = ledger->scope->cgroup && ledger->period;
+    const int64_t own = by_samples ? sampled_ns(ledger, ledger->samples)
+                                   : MIN(ledger->closed_own_ns, timed_ns ?: INT64_MAX);
+    /* Own times that run over by more than theft explains mean children that nobody waited for. */
+    const int64_t stolen = most_stolen_ns(by_samples ? own : ledger->closed_gone_ns, stolen_share);
+    const int64_t charged = !is_whole && own - total > total / 32 + stolen ? own : total;
     if (total > ledger->closed_own_ns && *ledger->ended_name)
         name_total(ledger, ledger->ended_name)->own_ns += total - ledger->closed_own_ns;
     const double system_share =
@@ -364,14 +380,28 @@ static GArray *list_shortfalls(const struct ledger *ledger, struct cpu_time char
     return shortfalls;
 }
 
-struct settlement ledger_settle(struct ledger *ledger, uint64_t timed_ns)
+static int64_t stolen_from_samples(const struct ledger *ledger, struct cpu_time charged,
+                                   double stolen_share)
+{
+    const int64_t sampled = sampled_ns(ledger, ledger->samples);
+    const int64_t over = sampled - charged.user_ns - charged.system_ns;
+    /* A small difference comes from where in their periods the timers stood. */
+    const bool is_small = over <= sampled / 64 + sampled_ns(ledger, 2);
+    return charged.user_ns == UNKNOWN || is_small
+               ? 0
+               : MIN(over, most_stolen_ns(sampled, stolen_share));
+}
+
+struct settlement ledger_settle(struct ledger *ledger, uint64_t timed_ns, double stolen_share)
 {
     struct settlement settlement = {.left_running = sum_accounts(ledger),
                                     .tasks = ledger->tasks,
                                     .tasks_from_before = ledger->tasks_from_before,
                                     .history = ledger->history};
-    settlement.charged = follows_processes(ledger) ? charge_processes(ledger, (int64_t)timed_ns)
-                                                   : charge_cgroup(ledger);
+    settlement.charged = follows_processes(ledger)
+                             ? charge_processes(ledger, (int64_t)timed_ns, stolen_share)
+                             : charge_cgroup(ledger);
+    settlement.stolen_ns = stolen_from_samples(ledger, settlement.charged, stolen_share);
     settlement.shortfalls = list_shortfalls(ledger, settlement.charged);
 
     g_hash_table_remove_all(ledger->by_name);
@@ -379,7 +409,7 @@ struct settlement ledger_settle(struct ledger *ledger, uint64_t timed_ns)
     ledger->tree = (struct cpu_time){};
     ledger->samples = ledger->history_step_ns = 0;
     ledger->tasks_from_before = ledger->tasks = g_hash_table_size(ledger->accounts);
-    ledger->closed_own_ns = 0;
+    ledger->closed_own_ns = ledger->closed_gone_ns = 0;
     *ledger->ended_name = '\0';
     return settlement;
 }

@@ -16,6 +16,7 @@ struct shortfall_point {
 
 struct settlement {
     struct cpu_time charged;           /* UNKNOWN where nothing tells */
+    int64_t stolen_ns;                 /* of the samples' periods, what a hypervisor took */
     GArray *shortfalls;                /* one for each process name */
     GArray *history;                   /* of shortfall_point, in time order */
     uint64_t tasks, tasks_from_before; /* the second were also counted in the last window */
@@ -32,5 +33,5 @@ void ledger_apply(struct ledger *ledger, const struct event *event);
 /* Reads the clocks, since a process's last reading is lost when it is waited for. */
 void ledger_poll(struct ledger *ledger, uint64_t time_ns);
 /* Ends one window and starts the next. `timed_ns` is for how long the sampling timers ran in it,
- * or 0. The caller frees both arrays. */
-struct settlement ledger_settle(struct ledger *ledger, uint64_t timed_ns);
+ * or 0. `stolen_share` is the whole machine's. The caller frees both arrays. */
+struct settlement ledger_settle(struct ledger *ledger, uint64_t timed_ns, double stolen_share);

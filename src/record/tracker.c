@@ -24,6 +24,7 @@ struct tracker {
     /* Of its window. */
     uint64_t window_start_ns, samples, lost;
     struct sampler_totals totals_before;
+    struct machine_charge machine_before;
     char process[TASK_NAME_SIZE]; /* the name that all its samples share, or "" */
 };
 
@@ -101,6 +102,7 @@ uint64_t tracker_begin(struct tracker *tracker, const struct scope *scope, const
         scope, processes,
         grant->counter || grant->silent || mode_waits(tracker->mode) ? 0 : grant->period);
     tracker->totals_before = sampler_totals(sampler);
+    stolen_share_since(&tracker->machine_before);
     tracker->window_start_ns = tracker->start_ns = now_ns();
     if (mode_waits(tracker->mode))
         begin_timelines(tracker, processes);
@@ -220,7 +222,9 @@ static void end_window(struct tracker *tracker, const struct event *event)
     const struct sampler_totals *totals = &event->tick.totals, *before = &tracker->totals_before;
     const struct counter *counter = sampler_grant(tracker->sampler)->counter;
     const uint64_t counted = totals->counted - MIN(before->counted, totals->counted);
-    struct window window = {.settlement = ledger_settle(tracker->ledger, counter ? 0 : counted),
+    const double stolen_share = stolen_share_since(&tracker->machine_before);
+    struct window window = {.settlement =
+                                ledger_settle(tracker->ledger, counter ? 0 : counted, stolen_share),
                             .end_ns = event->time_ns,
                             .ends_recording = event->tick.ends_recording};
     if (counter)
@@ -229,6 +233,7 @@ static void end_window(struct tracker *tracker, const struct event *event)
     window.run.wall_ns = (int64_t)(event->time_ns - tracker->window_start_ns);
     window.run.user_ns = window.settlement.charged.user_ns;
     window.run.system_ns = window.settlement.charged.system_ns;
+    window.run.stolen_ns = window.settlement.stolen_ns ?: UNKNOWN;
     window.run.tasks = (int64_t)window.settlement.tasks;
     window.run.lost = (int64_t)(totals->lost - before->lost);
     window.run.throttled = (int64_t)(totals->throttled - before->throttled);

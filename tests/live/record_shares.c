@@ -222,6 +222,42 @@ TEST(a_cgroup_is_sampled_and_nothing_outside_it)
     assert_lacks(read_file("out"), "alpha");
 }
 
+/* No hypervisor steals on demand, so in errbar's own mount namespace two files say that one did. */
+TEST(samples_of_stolen_time_add_up_to_what_the_kernel_charged)
+{
+    need_cgroups();
+    need_namespaces();
+    write_file(
+        "steal",
+        format("echo 'cpu 0 0 0 0 0 0 0 0' >machine\n"
+               "printf 'user_usec 0\\nsystem_usec 0\\n' >account\n"
+               "mount --bind machine /proc/stat && mount --bind account $1/cpu.stat || exit\n"
+               "errbar --period 1ms -o p.pb.gz --cgroup $1 & p=$!\n"
+               "until " IS_RECORDING "; do kill -0 $p || exit 1; sleep 0.01; done\n"
+               "sh -c \"echo \\$\\$ >$1/cgroup.procs; exec %s phases 400 0 0\"\n"
+               "echo 'cpu 30 0 0 0 0 0 0 10' >machine\n"
+               "printf 'user_usec 300000\\nsystem_usec 0\\n' >account\n"
+               "kill $p; wait $p\n",
+               work_program()));
+    start("errbar -q --own-cgroup -o /dev/null -f folded -- "
+          "sh -c 'echo $$ >pid; exec %s -w phases 0 0 0'",
+          work_program());
+    wait_until("[ -e ready ]");
+    const char *cgroup =
+        g_strchomp(run_ok(cgroups_left, (int)g_ascii_strtoll(read_file("pid"), nullptr, 10)));
+    if (!g_file_test(format("%s/cpu.stat", cgroup), G_FILE_TEST_EXISTS))
+        skip("this cgroup keeps no account");
+    run_ok("unshare -m sh steal %s; status=$?; touch go; exit $status", cgroup);
+
+    json_object *report = json_parse(run_ok("errbar report -f json p.pb.gz"));
+    const double samples = json_number(report, "/samples");
+    ck_assert_double_eq(json_number(report, "/user_s"), 0.3);
+    ck_assert_double_eq_tol(json_number(report, "/weight"), 300e6, samples);
+    ck_assert_double_eq_tol(samples * json_number(report, "/period_ns"), 300e6, samples);
+    ck_assert_double_eq_tol(json_number(report, "/stolen_s"), samples / 1000 - 0.3, 1e-4);
+    assert_contains(run_ok("errbar report -f text p.pb.gz"), "The hypervisor took");
+}
+
 TEST(the_whole_machine_is_sampled)
 {
     need_throwaway_machine();
