@@ -38,6 +38,7 @@ struct sampler_grant {
     unsigned cpus;
     bool kernel, silent;
     bool samples_switches;
+    bool probes; /* between the samples, to find work in step with the timer */
 };
 
 struct sampler;

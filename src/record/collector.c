@@ -30,7 +30,7 @@ struct collector {
     bool no_origins;
     struct heap *heap;         /* in alloc mode */
     struct sorter *sorter;     /* in the waiting modes */
-    struct lockstep *lockstep; /* of the run */
+    struct lockstep *lockstep; /* of the run, if it has probes */
     uint64_t period, start_ns;
     uint64_t window_start_ns; /* later than start_ns when a run has several windows */
     struct recent_thread recent[RECENT_THREADS];
@@ -79,7 +79,8 @@ void collector_begin(struct collector *collector, struct profile *profile,
     collector->run = profile_add_run(profile);
     collector->period = grant->period;
     g_clear_pointer(&collector->lockstep, lockstep_destroy);
-    collector->lockstep = lockstep_create(profile, grant->period);
+    if (grant->probes)
+        collector->lockstep = lockstep_create(profile, grant->period);
     collector->window_start_ns = collector->start_ns = start_ns;
 
     struct profile_run *run = current_run(collector);
@@ -159,7 +160,8 @@ static void add_sample(struct collector *collector, const struct walked_sample *
         lockstep_add_probe(collector->lockstep, hit);
         return;
     }
-    lockstep_add_sample(collector->lockstep, hit, sample->is_probed);
+    if (collector->lockstep)
+        lockstep_add_sample(collector->lockstep, hit, sample->is_probed);
     const struct sample_key key = {.stack = stack,
                                    .task = intern_task(collector, recent, &sample->task),
                                    .run = collector->run,
@@ -280,7 +282,8 @@ static void end_run(struct collector *collector, const struct window *window)
     *run = whole;
     if (run->stolen_ns > 0)
         profile_allow_for_theft(collector->profile, collector->run, collector->period);
-    run->in_step = allow_for_lockstep(collector);
+    if (collector->lockstep)
+        run->in_step = allow_for_lockstep(collector);
     if (collector->sorter)
         sorter_finish(collector->sorter);
     if (window->ends_recording && window->settlement.left_running)

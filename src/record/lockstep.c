@@ -1,8 +1,8 @@
 #include "lockstep.h"
 
 #include "bias.h"
+#include "leaves.h"
 #include "rows.h"
-#include "spin.h"
 
 #include <math.h>
 
@@ -25,18 +25,10 @@ constexpr double SAMPLE_COST_NS = 20'000;
 enum { LOOSE_FACTOR = 3, LONG_CYCLE_FACTOR = 4 };
 /* Below one spin in so many samples, a branch has no busy wait to speak of. */
 enum { FEWEST_SPINS = 3, SAMPLES_PER_SPIN = 100 };
-/* Reading code brings its pages into our memory, so that waits until a stack is frequent. */
-enum { HITS_BEFORE_READING_CODE = 8, SAMPLES_PER_FREQUENT_HIT = 200 };
 
 /* Of a count of samples: as allowed for, and if they were independent. */
 struct variances {
     double allowed, binomial;
-};
-
-/* The samples that ended in one stack, on every CPU. */
-struct leaf {
-    uint64_t hits : 62;
-    bool spins : 1, code_was_read : 1;
 };
 
 /* A stack is a branch if its samples part ways there, and a way of the branch that called it. */
@@ -65,8 +57,7 @@ struct lockstep {
     const struct profile *profile;
     double delay;      /* of the work by one sample, in periods */
     GHashTable *nodes; /* by stack */
-    GArray *leaves;    /* of struct leaf, by stack plus 1 */
-    uint64_t samples;  /* on every CPU */
+    struct leaves *leaves;
     uint32_t stretch[STRETCH];
     pid_t tids[STRETCH];
     unsigned length;
@@ -84,27 +75,20 @@ static void free_node(void *opaque)
     g_free(node);
 }
 
-static struct leaf *leaf_of(const struct lockstep *lockstep, uint32_t stack)
-{
-    if (stack + 1 >= lockstep->leaves->len)
-        g_array_set_size(lockstep->leaves, stack + 2);
-    return &g_array_index(lockstep->leaves, struct leaf, stack + 1);
-}
-
 struct lockstep *lockstep_create(const struct profile *profile, uint64_t period_ns)
 {
     struct lockstep *lockstep = g_new0(struct lockstep, 1);
     lockstep->profile = profile;
     lockstep->delay = SAMPLE_COST_NS / (double)period_ns;
     lockstep->nodes = rows_create(free_node);
-    lockstep->leaves = g_array_new(false, true, sizeof(struct leaf));
+    lockstep->leaves = leaves_create();
     return lockstep;
 }
 
 void lockstep_destroy(struct lockstep *lockstep)
 {
     g_hash_table_unref(lockstep->nodes);
-    g_array_unref(lockstep->leaves);
+    leaves_destroy(lockstep->leaves);
     g_free(lockstep);
 }
 
@@ -162,7 +146,7 @@ static GHashTable *follow_branch(const struct lockstep *lockstep, uint32_t branc
         series->ways[series->count++] = stack;
         struct way *way = row_for(ways, stack, sizeof *way);
         alike += 2 * way->samples++;
-        series->spins += leaf_of(lockstep, lockstep->stretch[i])->spins;
+        series->spins += leaves_spin(lockstep->leaves, lockstep->stretch[i]);
     }
     const double count = MAX(series->count, LAGS + 1);
     series->variety = 1 - alike / (count * (count - 1));
@@ -275,7 +259,7 @@ static struct sighting sight(const struct lockstep *lockstep, uint32_t branch, u
     const uint32_t way = way_from(lockstep->profile, branch, stack);
     const struct way *row = g_hash_table_lookup(ways, GUINT_TO_POINTER(way));
     return (struct sighting){way, row ? row->samples / series->count : 0,
-                             leaf_of(lockstep, stack)->spins};
+                             leaves_spin(lockstep->leaves, stack)};
 }
 
 static void look_for_bias(const struct lockstep *lockstep, uint32_t stack, struct node *branch,
@@ -354,22 +338,9 @@ static void place_probe(struct lockstep *lockstep, struct lockstep_hit next)
         lockstep->length - 1 + (double)(probe_ns - before_ns) / (double)(next.time_ns - before_ns);
 }
 
-static void count_hit(struct lockstep *lockstep, struct lockstep_hit sample)
-{
-    struct leaf *leaf = leaf_of(lockstep, sample.stack);
-    lockstep->samples++;
-    if (++leaf->hits == 1)
-        leaf->spins = spin_in_clock_call(sample.leaf);
-    if (!leaf->code_was_read && leaf->hits >= HITS_BEFORE_READING_CODE &&
-        (uint64_t)leaf->hits * SAMPLES_PER_FREQUENT_HIT >= lockstep->samples) {
-        leaf->spins |= spin_after_instruction(sample.leaf);
-        leaf->code_was_read = true;
-    }
-}
-
 void lockstep_add_sample(struct lockstep *lockstep, struct lockstep_hit sample, bool is_probed)
 {
-    count_hit(lockstep, sample);
+    leaves_add(lockstep->leaves, sample.stack, sample.leaf);
     if (!is_probed)
         return;
     place_probe(lockstep, sample);
@@ -416,11 +387,7 @@ static gboolean has_bias(void *, void *node, void *)
 
 static void weigh_biases(const struct lockstep *lockstep)
 {
-    const struct profile *profile = lockstep->profile;
-    g_autofree uint64_t *below = g_new0(uint64_t, profile->stacks.count + 1);
-    for (uint32_t stack = profile->stacks.count; stack--;)
-        below[profile->stacks.rows[stack].caller + 1] +=
-            below[stack + 1] + leaf_of(lockstep, stack)->hits;
+    g_autofree uint64_t *below = leaves_below(lockstep->leaves, lockstep->profile);
     GHashTableIter rows;
     g_hash_table_iter_init(&rows, lockstep->nodes);
     void *stack = nullptr;

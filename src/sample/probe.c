@@ -7,11 +7,6 @@
 #define PERIODS_PER_PROBE 4.382
 enum { PROBES_PER_BURST = 16, PROBES_PER_MOVE = 2, SAMPLES_BEFORE_MOVING = 16 };
 
-static bool wants_probes(const struct sampler *sampler)
-{
-    return !sampler->grant.counter && !sampler->grant.silent && !sampler->attr.context_switch;
-}
-
 static void open_probe(struct channel *channel, struct perf_event_attr attr, pid_t pid,
                        unsigned long flags)
 {
@@ -34,7 +29,7 @@ void probe_prepare(struct sampler *sampler, struct perf_event_attr attr, pid_t p
                    unsigned long flags)
 {
     [[maybe_unused]] g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sampler->lock);
-    for (unsigned i = 0; wants_probes(sampler) && i < sampler->grant.cpus; i++)
+    for (unsigned i = 0; sampler->grant.probes && i < sampler->grant.cpus; i++)
         open_probe(&sampler->channels[i], attr, pid, flags);
 }
 
@@ -48,7 +43,7 @@ void probe_recognize(const struct channel *channel, struct event *event)
 bool probe_see(struct sampler *sampler, struct channel *channel, struct event *event)
 {
     struct probing *probing = &sampler->probing;
-    if (event->type != EVENT_SAMPLE || !wants_probes(sampler))
+    if (event->type != EVENT_SAMPLE || !sampler->grant.probes)
         return true;
     const bool is_probed =
         channel == probing->channel && (!probing->tid || probing->tid == event->tid);

@@ -207,6 +207,7 @@ struct sampler *sampler_create(const struct sampler_options *options, struct not
     sampler->notes = notes;
     sampler->grant.counter = options->counter;
     sampler->grant.silent = options->silent;
+    sampler->grant.probes = !options->counter && !options->silent && !options->switches;
     sampler->epoll_fd = -1;
     sampler->event_fds = g_array_new(false, false, sizeof(int));
     g_array_set_clear_func(sampler->event_fds, (GDestroyNotify)fd_clear);
