@@ -78,8 +78,8 @@ static void write_totals(struct writer *writer, const struct profile_run *run)
     write_number(writer, "wall_s", run->wall_ns, 1e9);
     write_number(writer, "user_s", run->user_ns, 1e9);
     write_number(writer, "system_s", run->system_ns, 1e9);
-    write_number(writer, "stolen_s", run->user_ns == UNKNOWN ? UNKNOWN : MAX(run->stolen_ns, 0),
-                 1e9);
+    const bool sees_theft = profile->mode == MODE_CPU && !*profile->event && run_has_clocks(run);
+    write_number(writer, "stolen_s", sees_theft ? MAX(run->stolen_ns, 0) : UNKNOWN, 1e9);
     write_number(writer, "allowed_cpus", run->allowed_cpus, 1);
     write_number(writer, "quota_cpus", run->quota_millicpus, 1e3);
     write_number(writer, "quota_throttled_s", run->quota_throttled_ns, 1e9);

@@ -4,9 +4,9 @@
  * times, and what the tree totals have beyond those goes to the processes that ended. */
 #include "ledger.h"
 
+#include "balance.h"
+
 enum { MOST_HISTORY = 1024 };
-/* For which a busy host can keep one virtual CPU waiting. */
-constexpr double LONG_PAUSE_NS = 100e6;
 
 struct account {
     pid_t pid, parent;
@@ -15,9 +15,11 @@ struct account {
     int64_t ended_threads_ns;
     uint64_t samples, samples_since_read;
     uint64_t known_at_ns; /* it had started by then */
-    bool exited;          /* its main thread has, so its id may soon be another's */
-    bool gone;            /* it has been waited for */
-    bool settled;         /* and an earlier window has counted that */
+    uint64_t read_at_ns, gone_by_ns;
+    bool exited;  /* its main thread has, so its id may soon be another's */
+    bool gone;    /* it has been waited for */
+    bool settled; /* and an earlier window has counted that */
+    bool closed;  /* in this window's sums, and about to be forgotten */
 };
 
 struct name_total {
@@ -29,15 +31,16 @@ struct ledger {
     uint64_t period;
     GHashTable *accounts;
     struct cpu_time cgroup_last;
+    struct balance balance;
     bool missed_events;
 
     /* This window's sums, over the accounts that are closed. */
     GHashTable *by_name;
     struct cpu_time tree;
+    struct window_sums sums;
     char ended_name[2 * TASK_NAME_SIZE];
 
     uint64_t samples, tasks, tasks_from_before;
-    int64_t closed_own_ns, closed_gone_ns;
     GArray *history;
     uint64_t history_step_ns;
 };
@@ -57,13 +60,17 @@ static int64_t sampled_ns(const struct ledger *ledger, uint64_t samples)
     return (int64_t)(samples * ledger->period);
 }
 
+static int64_t clock_and_samples_ns(const struct ledger *ledger, const struct account *account)
+{
+    const int64_t unread = account->gone ? sampled_ns(ledger, account->samples_since_read) : 0;
+    return account->last.own_ns + unread - account->first.own_ns;
+}
+
 /* Once a process's clock is gone, the timers have to tell the rest. */
 static int64_t own_ns(const struct ledger *ledger, const struct account *account)
 {
-    const int64_t by_samples =
-        account->last.own_ns + sampled_ns(ledger, account->samples_since_read);
-    return (account->gone ? MAX(by_samples, account->ended_threads_ns) : account->last.own_ns) -
-           account->first.own_ns;
+    return MAX(clock_and_samples_ns(ledger, account),
+               account->gone ? account->ended_threads_ns - account->first.own_ns : 0);
 }
 
 static void add_tree_total(struct ledger *ledger, const struct account *account)
@@ -95,10 +102,13 @@ static void add_to_sums(struct ledger *ledger, const struct account *account)
     struct name_total *total = name_total(ledger, account->name);
     total->own_ns += own_ns(ledger, account);
     total->sampled_ns += sampled_ns(ledger, account->samples);
-    ledger->closed_own_ns += own_ns(ledger, account);
+    const int64_t clocked =
+        account->read_at_ns ? clock_and_samples_ns(ledger, account) : own_ns(ledger, account);
+    ledger->sums.own += own_ns(ledger, account);
+    ledger->sums.clocked += clocked;
+    ledger->sums.clocked_by_timers += clocked - (account->last.own_ns - account->first.own_ns);
     add_tree_total(ledger, account);
     if (account->gone) {
-        ledger->closed_gone_ns += own_ns(ledger, account);
         const bool alike = !*ledger->ended_name || g_str_equal(ledger->ended_name, account->name);
         g_strlcpy(ledger->ended_name, alike ? account->name : "[ended processes]",
                   sizeof ledger->ended_name);
@@ -187,7 +197,8 @@ void ledger_apply(struct ledger *ledger, const struct event *event)
     if (!account)
         return;
     account->samples += event->type == EVENT_SAMPLE;
-    account->samples_since_read += event->type == EVENT_SAMPLE;
+    account->samples_since_read +=
+        event->type == EVENT_SAMPLE && event->time_ns >= account->read_at_ns;
     account->exited |= event->type == EVENT_EXIT && event->pid == event->tid;
     if (event->type == EVENT_THREAD_TOTAL)
         account->ended_threads_ns += (int64_t)event->amount;
@@ -206,10 +217,11 @@ static bool lost_its_id(const struct ledger *ledger, const struct account *accou
 static void read_account(const struct ledger *ledger, struct account *account, bool whole)
 {
     struct process_charge charge = account->last;
-    if (account->gone || !charge_of_own_threads(account->pid, &charge.own_ns) ||
+    if (!charge_of_own_threads(account->pid, &charge.own_ns) ||
         charge.own_ns < account->last.own_ns ||
         (charge.own_ns > account->last.own_ns && lost_its_id(ledger, account))) {
         account->gone = true;
+        account->gone_by_ns = now_ns();
         return;
     }
     const bool has_run = charge.own_ns != account->last.own_ns;
@@ -217,6 +229,7 @@ static void read_account(const struct ledger *ledger, struct account *account, b
     if (!(whole && has_run) || charge_of_process(account->pid, &charge)) {
         account->last = charge;
         account->samples_since_read = 0;
+        account->read_at_ns = now_ns();
     }
 }
 
@@ -236,26 +249,41 @@ static void add_history(struct ledger *ledger, uint64_t time_ns, int64_t charged
         g_array_append_val(history, point);
 }
 
+/* The time of a child that ended before its parent has gone on to that parent's own. */
+static void pass_to_ancestor(void *, void *opaque, void *ledger)
+{
+    struct account *account = opaque;
+    guint steps = g_hash_table_size(((struct ledger *)ledger)->accounts); /* ids can be reused */
+    for (const struct account *parent = nullptr; account->gone && steps-- &&
+                                                 (parent = find_account(ledger, account->parent)) &&
+                                                 parent->closed;)
+        account->parent = parent->parent;
+}
+
+static gboolean is_closed(void *, void *account, void *)
+{
+    return ((const struct account *)account)->closed;
+}
+
 void ledger_poll(struct ledger *ledger, uint64_t time_ns)
 {
-    g_autoptr(GPtrArray) closed = g_ptr_array_new();
     int64_t open_ns = 0;
     GHashTableIter accounts;
     g_hash_table_iter_init(&accounts, ledger->accounts);
     for (struct account *account = nullptr;
          g_hash_table_iter_next(&accounts, nullptr, (void **)&account);) {
-        /* One that was gone at the last poll has no events left in the rings. */
-        if (account->gone) {
-            add_to_sums(ledger, account);
-            g_ptr_array_add(closed, GINT_TO_POINTER(account->pid));
-        } else {
+        /* The clocks are read later than `time_ns`, up to which the events have come. */
+        account->closed = account->gone && account->gone_by_ns <= time_ns;
+        if (!account->gone)
             read_account(ledger, account, !find_account(ledger, account->parent));
+        if (account->closed)
+            add_to_sums(ledger, account);
+        else
             open_ns += own_ns(ledger, account);
-        }
     }
-    for (guint i = 0; i < closed->len; i++)
-        g_hash_table_remove(ledger->accounts, closed->pdata[i]);
-    add_history(ledger, time_ns, ledger->closed_own_ns + open_ns);
+    g_hash_table_foreach(ledger->accounts, pass_to_ancestor, ledger);
+    g_hash_table_foreach_remove(ledger->accounts, is_closed, nullptr);
+    add_history(ledger, time_ns, ledger->sums.own + open_ns);
 }
 
 static bool is_running(pid_t pid)
@@ -306,67 +334,42 @@ static bool lost_a_named_process(const struct ledger *ledger)
     return false;
 }
 
-/* Timers run on while a hypervisor has the CPU, and the kernel charges none of that. This is how
- * much of `timed_ns` that can be. It comes in bursts, so a short run can get far over its share. */
-static int64_t most_stolen_ns(int64_t timed_ns, double stolen_share)
+static int64_t total_of(struct cpu_time time)
 {
-    const double even = stolen_share * (double)timed_ns;
-    return MIN((int64_t)MIN(4 * even, 1.5 * even + LONG_PAUSE_NS), timed_ns / 2);
+    return time.user_ns + time.system_ns;
 }
 
-static struct cpu_time charge_processes(struct ledger *ledger, int64_t timed_ns,
-                                        double stolen_share)
+static struct cpu_time split_like(struct cpu_time model, int64_t total_ns)
 {
-    /* The cgroup's account is exact, unless a child has left it. */
-    struct cpu_time inside = {};
-    const int64_t waited_for = ledger->tree.user_ns + ledger->tree.system_ns;
-    const bool is_whole = read_cgroup(ledger, &inside) &&
-                          inside.user_ns + inside.system_ns >= waited_for - waited_for / 32;
-    if (is_whole)
-        ledger->tree = inside;
-    const struct cpu_time tree = {MAX(ledger->tree.user_ns, 0), MAX(ledger->tree.system_ns, 0)};
-    const int64_t total = MAX(ledger->tree.user_ns + ledger->tree.system_ns,
-                              !is_whole && lost_a_named_process(ledger) ? timed_ns : 0);
-    /* A cgroup's tasks share a timer, and a child can take over its parent's. So the samples of
-     * those that ended may be others' time, but the timers' own count holds nothing twice. */
-    const bool by_samples = ledger->scope->cgroup && ledger->period;
-    const int64_t own = by_samples ? sampled_ns(ledger, ledger->samples)
-                                   : MIN(ledger->closed_own_ns, timed_ns ?: INT64_MAX);
-    /* Own times that run over by more than theft explains mean children that nobody waited for. */
-    const int64_t stolen = most_stolen_ns(by_samples ? own : ledger->closed_gone_ns, stolen_share);
-    const int64_t charged = !is_whole && own - total > total / 32 + stolen ? own : total;
-    if (total > ledger->closed_own_ns && *ledger->ended_name)
-        name_total(ledger, ledger->ended_name)->own_ns += total - ledger->closed_own_ns;
-    const double system_share =
-        (double)tree.system_ns / (double)MAX(tree.user_ns + tree.system_ns, 1);
-    const int64_t system_ns = (int64_t)((double)charged * system_share);
-    return (struct cpu_time){charged - system_ns, system_ns};
+    model = (struct cpu_time){MAX(model.user_ns, 0), MAX(model.system_ns, 0)};
+    const double system_share = (double)model.system_ns / (double)MAX(total_of(model), 1);
+    const int64_t system_ns = (int64_t)((double)total_ns * system_share);
+    return (struct cpu_time){total_ns - system_ns, system_ns};
 }
 
-static struct cpu_time charge_cgroup(struct ledger *ledger)
+static void complete_sums(struct ledger *ledger, uint64_t timed_ns, double stolen_share)
 {
-    struct cpu_time charged;
-    if (!read_cgroup(ledger, &charged))
-        return (struct cpu_time){UNKNOWN, UNKNOWN};
-    *name_total(ledger, "[unknown]") = (struct name_total){charged.user_ns + charged.system_ns,
-                                                           sampled_ns(ledger, ledger->samples)};
-    return charged;
+    struct window_sums *sums = &ledger->sums;
+    sums->tree = total_of(ledger->tree);
+    sums->tree_lost_its_root = lost_a_named_process(ledger);
+    sums->timed = (int64_t)timed_ns;
+    sums->sampled = sampled_ns(ledger, ledger->samples);
+    sums->period = (int64_t)ledger->period;
+    sums->stolen_share = stolen_share;
 }
 
 /* Shares out what is missing in all among the names that miss some. The two differ because a
  * child can end up with its parent's timer, and so with a sample too many. */
-static GArray *list_shortfalls(const struct ledger *ledger, struct cpu_time charged)
+static GArray *list_shortfalls(const struct ledger *ledger, int64_t missing)
 {
     GArray *shortfalls = g_array_new(false, false, sizeof(struct shortfall));
-    const int64_t missing =
-        charged.user_ns + charged.system_ns - sampled_ns(ledger, ledger->samples);
     double listed = 0;
     GHashTableIter names;
     g_hash_table_iter_init(&names, ledger->by_name);
     const char *name = nullptr;
     for (struct name_total *total = nullptr;
          g_hash_table_iter_next(&names, (void **)&name, (void **)&total);) {
-        if (!ledger->period || missing <= 0 || total->own_ns <= total->sampled_ns)
+        if (!missing || total->own_ns <= total->sampled_ns)
             continue;
         struct shortfall shortfall = {.weight = (uint64_t)(total->own_ns - total->sampled_ns)};
         g_strlcpy(shortfall.process, name, sizeof shortfall.process);
@@ -380,16 +383,27 @@ static GArray *list_shortfalls(const struct ledger *ledger, struct cpu_time char
     return shortfalls;
 }
 
-static int64_t stolen_from_samples(const struct ledger *ledger, struct cpu_time charged,
-                                   double stolen_share)
+static void fill_settlement(struct ledger *ledger, struct settlement *settlement)
 {
-    const int64_t sampled = sampled_ns(ledger, ledger->samples);
-    const int64_t over = sampled - charged.user_ns - charged.system_ns;
-    /* A small difference comes from where in their periods the timers stood. */
-    const bool is_small = over <= sampled / 64 + sampled_ns(ledger, 2);
-    return charged.user_ns == UNKNOWN || is_small
-               ? 0
-               : MIN(over, most_stolen_ns(sampled, stolen_share));
+    struct cpu_time inside = {};
+    struct window_sums sums = ledger->sums;
+    sums.cgroup = read_cgroup(ledger, &inside) ? total_of(inside) : UNKNOWN;
+    if (!follows_processes(ledger) && sums.cgroup == UNKNOWN) {
+        settlement->charged = (struct cpu_time){UNKNOWN, UNKNOWN};
+        settlement->shortfalls = list_shortfalls(ledger, 0);
+        return;
+    }
+    /* A cgroup's tasks share a timer, so only the sum of their samples means anything. */
+    if (ledger->scope->cgroup && ledger->period)
+        sums.own = sums.clocked = sums.clocked_by_timers = sums.sampled;
+    const struct window_account account = balance_settle(&ledger->balance, &sums);
+    if (!follows_processes(ledger))
+        *name_total(ledger, "[unknown]") = (struct name_total){account.charged, sums.sampled};
+    else if (account.charged > ledger->sums.own && *ledger->ended_name)
+        name_total(ledger, ledger->ended_name)->own_ns += account.charged - ledger->sums.own;
+    settlement->charged = split_like(account.is_of_cgroup ? inside : ledger->tree, account.charged);
+    settlement->stolen_ns = account.stolen;
+    settlement->shortfalls = list_shortfalls(ledger, account.unsampled);
 }
 
 struct settlement ledger_settle(struct ledger *ledger, uint64_t timed_ns, double stolen_share)
@@ -398,18 +412,15 @@ struct settlement ledger_settle(struct ledger *ledger, uint64_t timed_ns, double
                                     .tasks = ledger->tasks,
                                     .tasks_from_before = ledger->tasks_from_before,
                                     .history = ledger->history};
-    settlement.charged = follows_processes(ledger)
-                             ? charge_processes(ledger, (int64_t)timed_ns, stolen_share)
-                             : charge_cgroup(ledger);
-    settlement.stolen_ns = stolen_from_samples(ledger, settlement.charged, stolen_share);
-    settlement.shortfalls = list_shortfalls(ledger, settlement.charged);
+    complete_sums(ledger, timed_ns, stolen_share);
+    fill_settlement(ledger, &settlement);
 
     g_hash_table_remove_all(ledger->by_name);
     ledger->history = g_array_new(false, false, sizeof(struct shortfall_point));
     ledger->tree = (struct cpu_time){};
     ledger->samples = ledger->history_step_ns = 0;
     ledger->tasks_from_before = ledger->tasks = g_hash_table_size(ledger->accounts);
-    ledger->closed_own_ns = ledger->closed_gone_ns = 0;
+    ledger->sums = (struct window_sums){};
     *ledger->ended_name = '\0';
     return settlement;
 }

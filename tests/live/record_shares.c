@@ -235,8 +235,8 @@ TEST(samples_of_stolen_time_add_up_to_what_the_kernel_charged)
                "errbar --period 1ms -o p.pb.gz --cgroup $1 & p=$!\n"
                "until " IS_RECORDING "; do kill -0 $p || exit 1; sleep 0.01; done\n"
                "sh -c \"echo \\$\\$ >$1/cgroup.procs; exec %s phases 400 0 0\"\n"
-               "echo 'cpu 30 0 0 0 0 0 0 10' >machine\n"
-               "printf 'user_usec 300000\\nsystem_usec 0\\n' >account\n"
+               "echo 'cpu 34 0 0 0 0 0 0 20' >machine\n"
+               "printf 'user_usec 340000\\nsystem_usec 0\\n' >account\n"
                "kill $p; wait $p\n",
                work_program()));
     start("errbar -q --own-cgroup -o /dev/null -f folded -- "
@@ -251,10 +251,10 @@ TEST(samples_of_stolen_time_add_up_to_what_the_kernel_charged)
 
     json_object *report = json_parse(run_ok("errbar report -f json p.pb.gz"));
     const double samples = json_number(report, "/samples");
-    ck_assert_double_eq(json_number(report, "/user_s"), 0.3);
-    ck_assert_double_eq_tol(json_number(report, "/weight"), 300e6, samples);
-    ck_assert_double_eq_tol(samples * json_number(report, "/period_ns"), 300e6, samples);
-    ck_assert_double_eq_tol(json_number(report, "/stolen_s"), samples / 1000 - 0.3, 1e-4);
+    ck_assert_double_eq(json_number(report, "/user_s"), 0.34);
+    ck_assert_double_eq_tol(json_number(report, "/weight"), 340e6, samples);
+    ck_assert_double_eq_tol(samples * json_number(report, "/period_ns"), 340e6, samples);
+    ck_assert_double_eq_tol(json_number(report, "/stolen_s"), samples / 1000 - 0.34, 1e-4);
     assert_contains(run_ok("errbar report -f text p.pb.gz"), "The hypervisor took");
 }
 

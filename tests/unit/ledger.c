@@ -4,8 +4,6 @@
 #include "record/ledger.h"
 
 #include <signal.h>
-#include <sys/resource.h>
-#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -33,7 +31,9 @@ static void burn_ms(int64_t ms)
 static void add_samples(struct ledger *ledger, pid_t pid, int count)
 {
     while (count--)
-        ledger_apply(ledger, &(struct event){.type = EVENT_SAMPLE, .pid = pid, .tid = pid});
+        ledger_apply(
+            ledger,
+            &(struct event){.type = EVENT_SAMPLE, .pid = pid, .tid = pid, .time_ns = now_ns()});
 }
 
 static void end_thread(struct ledger *ledger, pid_t pid, uint64_t timed_ms)
@@ -44,23 +44,23 @@ static void end_thread(struct ledger *ledger, pid_t pid, uint64_t timed_ms)
                                          .amount = timed_ms * NS_PER_MS});
 }
 
-struct settled_ms {
-    double charged, unsampled, stolen;
-};
+static void add_birth(struct ledger *ledger, pid_t child, pid_t parent)
+{
+    ledger_apply(ledger, &(struct event){.type = EVENT_FORK,
+                                         .pid = child,
+                                         .tid = child,
+                                         .time_ns = now_ns(),
+                                         .parent = {.pid = parent}});
+}
 
-static struct settled_ms settle(struct ledger *ledger, double stolen_share)
+/* Returns the milliseconds charged. */
+static double settle(struct ledger *ledger, double stolen_share)
 {
     ledger_poll(ledger, now_ns());
     const struct settlement settlement = ledger_settle(ledger, 0, stolen_share);
-    struct settled_ms settled = {
-        .charged = (double)(settlement.charged.user_ns + settlement.charged.system_ns) / 1e6,
-        .stolen = (double)settlement.stolen_ns / 1e6};
-    for (guint i = 0; i < settlement.shortfalls->len; i++)
-        settled.unsampled +=
-            (double)g_array_index(settlement.shortfalls, struct shortfall, i).weight / 1e6;
     g_array_unref(settlement.shortfalls);
     g_array_unref(settlement.history);
-    return settled;
+    return (double)(settlement.charged.user_ns + settlement.charged.system_ns) / 1e6;
 }
 
 TEST_LOOP(a_sample_of_a_task_with_no_id_charges_none_of_our_own_time, 2)
@@ -68,7 +68,7 @@ TEST_LOOP(a_sample_of_a_task_with_no_id_charges_none_of_our_own_time, 2)
     struct ledger *ledger = follow(start("sleep 60"));
     burn_ms(200);
     add_samples(ledger, -_i, 1);
-    ck_assert_double_lt(settle(ledger, 0).charged, 100);
+    ck_assert_double_lt(settle(ledger, 0), 100);
     ledger_destroy(ledger);
 }
 
@@ -77,7 +77,7 @@ TEST(the_clock_of_a_live_process_outweighs_its_threads_timers)
     struct ledger *ledger = follow(getpid());
     burn_ms(100);
     end_thread(ledger, getpid(), 100'000);
-    ck_assert_double_eq_tol(settle(ledger, 0).charged, 100, 50);
+    ck_assert_double_eq_tol(settle(ledger, 0), 100, 50);
     ledger_destroy(ledger);
 }
 
@@ -89,50 +89,61 @@ TEST(what_ended_threads_ran_over_their_clock_counts_in_no_later_window)
     settle(ledger, 0);
     kill(child, SIGKILL);
     finish(child);
-    ck_assert_double_lt(settle(ledger, 0).charged, 100);
+    ck_assert_double_lt(settle(ledger, 0), 100);
     ledger_destroy(ledger);
 }
 
-/* Runs a child that is waited for, and returns what the kernel charged for it. */
-static double wait_for_a_child(struct ledger *ledger)
+/* Leaves it unreaped. */
+static pid_t run_child(int64_t ms)
 {
     const pid_t child = fork();
     if (!child) {
-        burn_ms(400);
+        burn_ms(ms);
         _exit(0);
     }
-    struct rusage usage;
-    wait4(child, nullptr, 0, &usage);
-    ledger_apply(ledger,
-                 &(struct event){
-                     .type = EVENT_FORK, .pid = ENDED, .tid = ENDED, .parent = {.pid = getpid()}});
-    timeradd(&usage.ru_utime, &usage.ru_stime, &usage.ru_utime);
-    return (double)usage.ru_utime.tv_sec * 1e3 + (double)usage.ru_utime.tv_usec / 1e3;
+    waitid(P_PID, (id_t)child, &(siginfo_t){}, WEXITED | WNOWAIT);
+    return child;
 }
 
 TEST_LOOP(stolen_time_is_told_from_that_of_a_child_that_nobody_waited_for, 3)
 {
-    static const struct theft {
-        double over_ms, stolen_share;
-        bool is_charged;
-    } rows[] = {{100, 0.1, false}, {100, 0, true}, {1000, 0.1, true}};
-    const struct theft row = rows[_i];
+    static const struct {
+        uint64_t timed_ms;
+        double stolen_share, charged_ms;
+    } rows[] = {{550, 0.1, 400}, {550, 0, 550}, {1400, 0.1, 1400}};
     struct ledger *ledger = follow(getpid());
-    const double child_ms = wait_for_a_child(ledger);
-    end_thread(ledger, ENDED, (uint64_t)(child_ms + row.over_ms));
-    ck_assert_double_eq_tol(settle(ledger, row.stolen_share).charged,
-                            child_ms + (row.is_charged ? row.over_ms : 0), 50);
+    waitpid(run_child(400), nullptr, 0);
+    add_birth(ledger, ENDED, getpid());
+    end_thread(ledger, ENDED, rows[_i].timed_ms);
+    ck_assert_double_eq_tol(settle(ledger, rows[_i].stolen_share), rows[_i].charged_ms, 70);
     ledger_destroy(ledger);
 }
 
-TEST_LOOP(samples_beyond_the_charge_are_put_down_to_theft_only_where_there_was_some, 2)
+TEST(a_child_whose_clock_was_read_leaves_no_room_for_theft_to_hide_another)
 {
     struct ledger *ledger = follow(getpid());
-    burn_ms(200);
-    add_samples(ledger, getpid(), 300);
-    const struct settled_ms settled = settle(ledger, _i ? 0.3 : 0);
-    ck_assert_double_eq_tol(settled.charged, 200, 50);
-    ck_assert_double_eq_tol(settled.stolen, _i ? 300 - settled.charged : 0, 0.001);
-    ck_assert_double_eq(settled.unsampled, 0);
+    const pid_t child = run_child(400);
+    add_birth(ledger, child, getpid());
+    ledger_poll(ledger, now_ns());
+    waitpid(child, nullptr, 0);
+    end_thread(ledger, child, 400);
+    add_birth(ledger, ENDED, getpid());
+    end_thread(ledger, ENDED, 150);
+    ck_assert_double_eq_tol(settle(ledger, 0.1), 550, 70);
+    ledger_destroy(ledger);
+}
+
+/* The events lag by no poll, by one, or by two. */
+TEST_LOOP(a_child_counts_once_when_its_parent_is_found_gone_before_its_birth_is_known, 3)
+{
+    struct ledger *ledger = follow(getpid());
+    waitpid(run_child(300), nullptr, 0);
+    add_birth(ledger, ENDED, getpid());
+    const uint64_t events_until_ns = now_ns() - 1;
+    for (int poll = 0; poll < _i; poll++)
+        ledger_poll(ledger, events_until_ns);
+    add_birth(ledger, ENDED + 2, ENDED);
+    add_samples(ledger, ENDED + 2, 300);
+    ck_assert_double_eq_tol(settle(ledger, 0), 300, 70);
     ledger_destroy(ledger);
 }

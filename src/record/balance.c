@@ -1,0 +1,77 @@
+#include "balance.h"
+
+/* For which a busy host can keep one virtual CPU waiting. */
+constexpr double LONG_PAUSE_NS = 100e6;
+/* A clock tick for each of several processes. A larger difference is not just lateness. */
+constexpr int64_t MOST_CARRIED_NS = 100 * NS_PER_MS;
+
+/* Timers run on while a hypervisor has the CPU, and the kernel charges none of that. This is how
+ * much of `timed` that can be. It comes in bursts, so a short run can get far over its share. */
+static int64_t most_stolen(const struct window_sums *sums, int64_t timed)
+{
+    const double even = sums->stolen_share * (double)timed;
+    return MIN((int64_t)MIN(4 * even, 1.5 * even + LONG_PAUSE_NS), timed / 2);
+}
+
+/* A child can take over its parent's timer, so the samples of those that ended may be others' time.
+ * The timers' own count holds nothing twice. */
+static int64_t within_timers(const struct window_sums *sums, int64_t time)
+{
+    return sums->timed ? MIN(time, sums->timed) : time;
+}
+
+static int64_t charge_without_cgroup(const struct window_sums *sums)
+{
+    const int64_t by_timers = (int64_t)((double)sums->timed * (1 - sums->stolen_share));
+    const int64_t total = MAX(sums->tree, sums->tree_lost_its_root ? by_timers : 0);
+    const int64_t surely =
+        within_timers(sums, sums->clocked) - most_stolen(sums, sums->clocked_by_timers);
+    const bool some_not_waited_for = surely - total > total / 32;
+    return some_not_waited_for ? MAX(within_timers(sums, sums->own), surely) : total;
+}
+
+/* Taking the larger of two sums in each window would count twice every tick that the tree is late.
+ * So what was charged beyond the tree is given back when that catches up. */
+static int64_t give_back(const struct balance *balance, const struct window_sums *sums,
+                         int64_t charged)
+{
+    return charged -
+           CLAMP(sums->tree - MAX(within_timers(sums, sums->own), 0), 0, balance->charged_ahead);
+}
+
+/* A tree that has more, and not just from catching up, has a child that left the cgroup. */
+static bool cgroup_is_whole(const struct balance *balance, const struct window_sums *sums)
+{
+    const int64_t tree = sums->tree - balance->charged_ahead;
+    return sums->cgroup != UNKNOWN && sums->cgroup >= tree - tree / 32;
+}
+
+static int64_t stolen_from_samples(const struct window_sums *sums, int64_t charged)
+{
+    const int64_t over = sums->sampled - charged;
+    /* A small difference comes from where in their periods the timers stood. */
+    const bool is_small = over <= MAX(sums->sampled / 64, 2 * sums->period);
+    return is_small ? 0 : MIN(over, most_stolen(sums, sums->sampled));
+}
+
+/* What rounding leaves over goes to the next window, as do a few samples too many. */
+static int64_t whole_periods_behind(struct balance *balance, int64_t period, int64_t sampled_over)
+{
+    const int64_t ahead = balance->sampled_ahead + sampled_over;
+    const int64_t behind = period && ahead < 0 ? (period / 2 - ahead) / period * period : 0;
+    balance->sampled_ahead = period ? MIN(ahead + behind, MOST_CARRIED_NS + period) : 0;
+    return behind;
+}
+
+struct window_account balance_settle(struct balance *balance, const struct window_sums *sums)
+{
+    struct window_account account = {.is_of_cgroup = cgroup_is_whole(balance, sums)};
+    account.charged =
+        account.is_of_cgroup ? sums->cgroup : give_back(balance, sums, charge_without_cgroup(sums));
+    balance->charged_ahead =
+        CLAMP(balance->charged_ahead + account.charged - sums->tree, 0, MOST_CARRIED_NS);
+    account.stolen = stolen_from_samples(sums, account.charged);
+    account.unsampled = whole_periods_behind(balance, sums->period,
+                                             sums->sampled - account.stolen - account.charged);
+    return account;
+}

@@ -1,0 +1,34 @@
+/* Decides, from sums that each miss or add something, how much CPU time a window had and how much
+ * of it the samples stand for. It reads nothing itself. All times are in nanoseconds. */
+#pragma once
+
+#include <errbar/profile.h>
+
+struct window_sums {
+    int64_t cgroup; /* exact, unless a child has left it; or UNKNOWN */
+    int64_t tree;   /* lacks the children that nobody waited for, and moves in clock ticks */
+    bool tree_lost_its_root; /* and with it what ran after the last reading */
+
+    int64_t own; /* the processes' own times */
+    /* The same with as little from the timers as can be, and how much of that still is. */
+    int64_t clocked, clocked_by_timers;
+
+    int64_t timed;           /* for how long the timers ran, or 0 */
+    int64_t sampled, period; /* both 0 where samples do not weigh time */
+    double stolen_share;     /* of the whole machine's busy time */
+};
+
+/* What earlier windows counted ahead of time. It starts as zeros. */
+struct balance {
+    int64_t charged_ahead; /* of the tree */
+    int64_t sampled_ahead; /* of the charge */
+};
+
+struct window_account {
+    int64_t charged;
+    int64_t unsampled; /* a whole number of periods */
+    int64_t stolen;    /* of the samples' periods, what a hypervisor took */
+    bool is_of_cgroup;
+};
+
+struct window_account balance_settle(struct balance *balance, const struct window_sums *sums);

@@ -1,0 +1,97 @@
+/* Windows of invented sums, in milliseconds, with a period of one. */
+#include "support/test.h"
+
+#include "record/balance.h"
+
+#define MS ((int64_t)NS_PER_MS)
+
+/* Processes whose clocks were all read to the end, and all sampled. */
+static struct window_sums plain(int64_t tree_ms, int64_t own_ms)
+{
+    return (struct window_sums){.cgroup = UNKNOWN,
+                                .tree = tree_ms * MS,
+                                .own = own_ms * MS,
+                                .clocked = own_ms * MS,
+                                .sampled = own_ms * MS,
+                                .period = MS};
+}
+
+static struct window_account settle_once(struct window_sums sums)
+{
+    return balance_settle(&(struct balance){}, &sums);
+}
+
+TEST_LOOP(samples_beyond_the_charge_are_put_down_to_theft_only_where_there_was_some, 2)
+{
+    struct window_sums sums = plain(200, 200);
+    sums.sampled = 260 * MS;
+    sums.stolen_share = _i ? 0.2 : 0;
+    const struct window_account account = settle_once(sums);
+    ck_assert_int_eq(account.charged, 200 * MS);
+    ck_assert_int_eq(account.stolen, _i ? 60 * MS : 0);
+    ck_assert_int_eq(account.unsampled, 0);
+}
+
+TEST(a_sample_or_two_too_many_leave_the_period_alone)
+{
+    struct window_sums sums = plain(20, 20);
+    sums.sampled = 22 * MS;
+    sums.stolen_share = 0.2;
+    ck_assert_int_eq(settle_once(sums).stolen, 0);
+}
+
+TEST(a_target_that_ends_unread_is_not_charged_for_theft)
+{
+    struct window_sums sums = plain(380, 380);
+    sums.tree_lost_its_root = true;
+    sums.timed = sums.sampled = 500 * MS;
+    ck_assert_int_eq(settle_once(sums).charged, 500 * MS);
+    sums.stolen_share = 0.2;
+    ck_assert_double_eq_tol((double)settle_once(sums).charged, 400e6, 1e3);
+    ck_assert_double_eq_tol((double)settle_once(sums).stolen, 100e6, 1e3);
+}
+
+/* The truth is 25 ms a window, and the tree shows it in ticks of 10. */
+TEST_LOOP(clock_ticks_add_nothing_over_many_windows, 2)
+{
+    struct balance balance = {};
+    int64_t charged = 0, weight = 0;
+    for (int window = 0; window < 100; window++) {
+        struct window_sums sums = plain(window % 2 ? 30 : 20, 25);
+        sums.cgroup = _i ? 25 * MS : UNKNOWN;
+        const struct window_account account = balance_settle(&balance, &sums);
+        charged += account.charged;
+        weight += sums.sampled + account.unsampled;
+    }
+    ck_assert_double_eq_tol((double)charged, 2500e6, 10e6);
+    ck_assert_double_eq_tol((double)weight, 2500e6, 10e6);
+}
+
+TEST(children_that_nobody_waited_for_hide_little_of_a_later_window)
+{
+    struct balance balance = {};
+    const struct window_sums first = plain(1000, 9000), second = plain(9000, 1000);
+    ck_assert_int_eq(balance_settle(&balance, &first).charged, 9000 * MS);
+    ck_assert_int_ge(balance_settle(&balance, &second).unsampled, 7900 * MS);
+}
+
+TEST(parts_of_a_period_add_up_over_windows)
+{
+    struct balance balance = {};
+    struct window_sums sums = plain(13, 13);
+    sums.sampled = sums.period = 10 * MS;
+    int64_t unsampled = 0;
+    for (int window = 0; window < 100; window++)
+        unsampled += balance_settle(&balance, &sums).unsampled;
+    ck_assert_int_eq(unsampled, 300 * MS);
+}
+
+TEST(a_tree_that_catches_up_at_the_end_is_no_child_that_left_the_cgroup)
+{
+    struct balance balance = {};
+    struct window_sums first = plain(60, 100), last = plain(140, 100);
+    first.cgroup = last.cgroup = 100 * MS;
+    ck_assert_int_eq(balance_settle(&balance, &first).charged, 100 * MS);
+    ck_assert_int_eq(balance_settle(&balance, &last).charged, 100 * MS);
+    ck_assert_int_eq(balance_settle(&balance, &last).charged, 140 * MS);
+}
