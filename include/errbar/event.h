@@ -52,7 +52,9 @@ struct sample {
 /* Since sampling began. */
 struct sampler_totals {
     uint64_t lost, throttled;
-    uint64_t counted; /* nanoseconds or occurrences; 0 once a thread was seen to count twice */
+    /* Occurrences, and the time on a CPU in which they were watched for. Both are 0 once a thread
+     * was seen to count twice. */
+    uint64_t counted, timed_ns;
 };
 
 struct tick {

@@ -20,29 +20,36 @@ static int64_t within_timers(const struct window_sums *sums, int64_t time)
     return sums->timed ? MIN(time, sums->timed) : time;
 }
 
-static int64_t charge_without_cgroup(const struct window_sums *sums)
+static int64_t charge_without_cgroup(const struct balance *balance, const struct window_sums *sums)
 {
-    const int64_t by_timers = (int64_t)((double)sums->timed * (1 - sums->stolen_share));
-    const int64_t total = MAX(sums->tree, sums->tree_lost_its_root ? by_timers : 0);
+    /* The timers see every child, but also time that is charged to no process, as in interrupts. */
+    const int64_t timed = sums->some_ended ? MAX(sums->timed - balance->ahead_of_timers, 0) : 0;
+    const int64_t fullest =
+        MAX(within_timers(sums, sums->own), (int64_t)((double)timed * (1 - sums->stolen_share)));
     const int64_t surely =
-        within_timers(sums, sums->clocked) - most_stolen(sums, sums->clocked_by_timers);
-    const bool some_not_waited_for = surely - total > total / 32;
-    return some_not_waited_for ? MAX(within_timers(sums, sums->own), surely) : total;
+        MAX(within_timers(sums, sums->clocked) - most_stolen(sums, sums->clocked_by_timers),
+            timed - most_stolen(sums, timed));
+    const bool tree_misses_some = sums->tree_lost_its_root || surely - sums->tree > sums->tree / 32;
+    return MAX(sums->tree, tree_misses_some ? MAX(fullest, surely) : 0);
 }
 
-/* Taking the larger of two sums in each window would count twice every tick that the tree is late.
- * So what was charged beyond the tree is given back when that catches up. */
-static int64_t give_back(const struct balance *balance, const struct window_sums *sums,
-                         int64_t charged)
+/* Taking the largest of several sums in each window would count twice every tick that the tree is
+ * late. So what was charged beyond the tree is given back when that catches up. */
+static int64_t given_back(const struct balance *balance, const struct window_sums *sums)
 {
-    return charged -
-           CLAMP(sums->tree - MAX(within_timers(sums, sums->own), 0), 0, balance->charged_ahead);
+    return CLAMP(sums->tree - MAX(sums->timed ?: sums->own, 0), 0, balance->ahead_of_tree);
+}
+
+/* One window's lead goes whole to the next, where a process whose birth was lost turns up. */
+static void carry(int64_t *ahead, int64_t more)
+{
+    *ahead = CLAMP(*ahead + MIN(more, 0), 0, MOST_CARRIED_NS) + MAX(more, 0);
 }
 
 /* A tree that has more, and not just from catching up, has a child that left the cgroup. */
 static bool cgroup_is_whole(const struct balance *balance, const struct window_sums *sums)
 {
-    const int64_t tree = sums->tree - balance->charged_ahead;
+    const int64_t tree = sums->tree - balance->ahead_of_tree;
     return sums->cgroup != UNKNOWN && sums->cgroup >= tree - tree / 32;
 }
 
@@ -66,10 +73,11 @@ static int64_t whole_periods_behind(struct balance *balance, int64_t period, int
 struct window_account balance_settle(struct balance *balance, const struct window_sums *sums)
 {
     struct window_account account = {.is_of_cgroup = cgroup_is_whole(balance, sums)};
-    account.charged =
-        account.is_of_cgroup ? sums->cgroup : give_back(balance, sums, charge_without_cgroup(sums));
-    balance->charged_ahead =
-        CLAMP(balance->charged_ahead + account.charged - sums->tree, 0, MOST_CARRIED_NS);
+    account.charged = account.is_of_cgroup
+                          ? sums->cgroup
+                          : charge_without_cgroup(balance, sums) - given_back(balance, sums);
+    carry(&balance->ahead_of_tree, account.charged - sums->tree);
+    carry(&balance->ahead_of_timers, account.charged - sums->timed);
     account.stolen = stolen_from_samples(sums, account.charged);
     account.unsampled = whole_periods_behind(balance, sums->period,
                                              sums->sampled - account.stolen - account.charged);

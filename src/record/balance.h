@@ -8,6 +8,7 @@ struct window_sums {
     int64_t cgroup; /* exact, unless a child has left it; or UNKNOWN */
     int64_t tree;   /* lacks the children that nobody waited for, and moves in clock ticks */
     bool tree_lost_its_root; /* and with it what ran after the last reading */
+    bool some_ended;         /* of the processes */
 
     int64_t own; /* the processes' own times */
     /* The same with as little from the timers as can be, and how much of that still is. */
@@ -20,8 +21,8 @@ struct window_sums {
 
 /* What earlier windows counted ahead of time. It starts as zeros. */
 struct balance {
-    int64_t charged_ahead; /* of the tree */
-    int64_t sampled_ahead; /* of the charge */
+    int64_t ahead_of_tree, ahead_of_timers; /* the charge */
+    int64_t sampled_ahead;                  /* the samples, of the charge */
 };
 
 struct window_account {

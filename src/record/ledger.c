@@ -32,6 +32,7 @@ struct ledger {
     GHashTable *accounts;
     struct cpu_time cgroup_last;
     struct balance balance;
+    uint64_t start_ns;
     bool missed_events;
 
     /* This window's sums, over the accounts that are closed. */
@@ -163,6 +164,7 @@ struct ledger *ledger_create(const struct scope *scope, const GArray *processes,
         g_autoptr(GArray) threads = proc_threads(pid);
         ledger->tasks += threads->len;
     }
+    ledger->start_ns = now_ns();
     return ledger;
 }
 
@@ -172,6 +174,23 @@ void ledger_destroy(struct ledger *ledger)
     g_hash_table_unref(ledger->by_name);
     g_array_unref(ledger->history);
     g_free(ledger);
+}
+
+/* For a process whose record of birth was lost. */
+static struct account *open_late(struct ledger *ledger, pid_t pid)
+{
+    struct proc_stat stat = {.name = "[unknown]", .parent = ledger->scope->pids[0]};
+    proc_stat(pid, &stat);
+    return open_account(ledger, pid, stat.parent, stat.name);
+}
+
+/* An orphan's new parent is older than the recording and lives on, though /proc may hide it. */
+static bool parent_was_missed(const struct ledger *ledger, const struct account *account)
+{
+    const pid_t parent = account->parent;
+    return account->known_at_ns > ledger->start_ns && parent > 0 && !find_account(ledger, parent) &&
+           (!charge_of_own_threads(parent, &(int64_t){}) ||
+            process_started_after(parent, ledger->start_ns));
 }
 
 void ledger_apply(struct ledger *ledger, const struct event *event)
@@ -188,12 +207,9 @@ void ledger_apply(struct ledger *ledger, const struct event *event)
         open_account(ledger, event->pid, event->parent.pid, name)->known_at_ns = event->time_ns;
     }
     struct account *account = find_account(ledger, event->pid);
-    if (!account && event->type == EVENT_SAMPLE) {
-        /* The record of its birth was lost. */
-        struct proc_stat stat = {.name = "[unknown]", .parent = ledger->scope->pids[0]};
-        proc_stat(event->pid, &stat);
-        account = open_account(ledger, event->pid, stat.parent, stat.name);
-    }
+    const bool names_parent = !account || event->type == EVENT_FORK || event->type == EVENT_EXIT;
+    if (!account && event->type == EVENT_SAMPLE)
+        account = open_late(ledger, event->pid);
     if (!account)
         return;
     account->samples += event->type == EVENT_SAMPLE;
@@ -206,6 +222,9 @@ void ledger_apply(struct ledger *ledger, const struct event *event)
         account->parent = event->parent.pid;
     else if ((event->type == EVENT_EXEC || event->type == EVENT_RENAME) && event->pid == event->tid)
         memcpy(account->name, event->name, sizeof account->name);
+    /* Without its ancestors it would count as a root, and again in the total of the first one. */
+    while (names_parent && parent_was_missed(ledger, account))
+        account = open_late(ledger, account->parent);
 }
 
 static bool lost_its_id(const struct ledger *ledger, const struct account *account)
@@ -352,6 +371,7 @@ static void complete_sums(struct ledger *ledger, uint64_t timed_ns, double stole
     struct window_sums *sums = &ledger->sums;
     sums->tree = total_of(ledger->tree);
     sums->tree_lost_its_root = lost_a_named_process(ledger);
+    sums->some_ended = *ledger->ended_name || ledger->missed_events;
     sums->timed = (int64_t)timed_ns;
     sums->sampled = sampled_ns(ledger, ledger->samples);
     sums->period = (int64_t)ledger->period;

@@ -33,6 +33,6 @@ void ledger_apply(struct ledger *ledger, const struct event *event);
 /* Reads the clocks, since a process's last reading is lost when it is waited for. Every event up to
  * `time_ns` has been applied. */
 void ledger_poll(struct ledger *ledger, uint64_t time_ns);
-/* Ends one window and starts the next. `timed_ns` is for how long the sampling timers ran in it,
+/* Ends one window and starts the next. `timed_ns` is for how long the sampler's events ran in it,
  * or 0. `stolen_share` is the whole machine's. The caller frees both arrays. */
 struct settlement ledger_settle(struct ledger *ledger, uint64_t timed_ns, double stolen_share);

@@ -222,9 +222,9 @@ static void end_window(struct tracker *tracker, const struct event *event)
     const struct sampler_totals *totals = &event->tick.totals, *before = &tracker->totals_before;
     const struct counter *counter = sampler_grant(tracker->sampler)->counter;
     const uint64_t counted = totals->counted - MIN(before->counted, totals->counted);
+    const uint64_t timed_ns = totals->timed_ns - MIN(before->timed_ns, totals->timed_ns);
     const double stolen_share = stolen_share_since(&tracker->machine_before);
-    struct window window = {.settlement =
-                                ledger_settle(tracker->ledger, counter ? 0 : counted, stolen_share),
+    struct window window = {.settlement = ledger_settle(tracker->ledger, timed_ns, stolen_share),
                             .end_ns = event->time_ns,
                             .ends_recording = event->tick.ends_recording};
     if (counter)

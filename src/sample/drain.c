@@ -98,15 +98,19 @@ struct sampler_totals sampler_totals(struct sampler *sampler)
     uint64_t lost = 0;
     g_mutex_lock(&sampler->lock);
     for (guint i = 0; i < sampler->event_fds->len; i++) {
-        uint64_t values[2] = {};
-        if (read(g_array_index(sampler->event_fds, int, i), values, sizeof values) > 0) {
-            totals.counted += values[0];
-            lost += values[1];
+        struct {
+            uint64_t count, running_ns, lost;
+        } values = {};
+        if (read(g_array_index(sampler->event_fds, int, i), &values, sizeof values) > 0) {
+            totals.counted += values.count;
+            totals.timed_ns += values.running_ns;
+            lost += values.lost;
         }
     }
     g_mutex_unlock(&sampler->lock);
     totals.lost = MAX(totals.lost, lost);
-    totals.counted = sampler->has_duplicates ? 0 : totals.counted;
+    if (sampler->has_duplicates)
+        totals.counted = totals.timed_ns = 0;
     return totals;
 }
 

@@ -54,7 +54,7 @@ static struct perf_event_attr fullest_attr(const struct counter *counter, uint64
     attr.sample_type |= RECORD_STACKS;
     attr.sample_regs_user = arch_host()->perf_register_mask;
     attr.sample_stack_user = LARGEST_STACK_COPY;
-    attr.read_format = PERF_FORMAT_LOST;
+    attr.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING | PERF_FORMAT_LOST;
     attr.exclude_kernel = attr.exclude_hv = 0;
     attr.mmap = attr.mmap2 = attr.build_id = 1; /* mmap2 alone reports nothing */
     attr.comm = attr.comm_exec = attr.task = 1;
@@ -84,8 +84,8 @@ static bool negotiate(struct sampler *sampler, GError **error)
             break;
         if ((errno == EACCES || errno == EPERM) && !attr->exclude_kernel && !needs_kernel)
             attr->exclude_kernel = attr->exclude_callchain_kernel = attr->exclude_hv = 1;
-        else if (errno == EINVAL && attr->read_format)
-            attr->read_format = 0;
+        else if (errno == EINVAL && attr->read_format & PERF_FORMAT_LOST)
+            attr->read_format = PERF_FORMAT_TOTAL_TIME_RUNNING;
         else if (errno == EINVAL && attr->build_id)
             attr->build_id = 0;
         else

@@ -43,7 +43,7 @@ TEST(a_sample_or_two_too_many_leave_the_period_alone)
 TEST(a_target_that_ends_unread_is_not_charged_for_theft)
 {
     struct window_sums sums = plain(380, 380);
-    sums.tree_lost_its_root = true;
+    sums.tree_lost_its_root = sums.some_ended = true;
     sums.timed = sums.sampled = 500 * MS;
     ck_assert_int_eq(settle_once(sums).charged, 500 * MS);
     sums.stolen_share = 0.2;
@@ -67,12 +67,57 @@ TEST_LOOP(clock_ticks_add_nothing_over_many_windows, 2)
     ck_assert_double_eq_tol((double)weight, 2500e6, 10e6);
 }
 
-TEST(children_that_nobody_waited_for_hide_little_of_a_later_window)
+static struct window_sums timed(int64_t tree_ms, int64_t timed_ms)
+{
+    struct window_sums sums = plain(tree_ms, 0);
+    sums.timed = timed_ms * MS;
+    sums.some_ended = true;
+    return sums;
+}
+
+static int64_t charged_ms(struct balance *balance, struct window_sums sums)
+{
+    return balance_settle(balance, &sums).charged / MS;
+}
+
+TEST(the_timers_tell_of_unseen_children_only_where_a_process_ended)
+{
+    struct window_sums sums = timed(20, 300);
+    ck_assert_int_eq(settle_once(sums).unsampled, 300 * MS);
+    sums.some_ended = false;
+    ck_assert_int_eq(settle_once(sums).charged, 20 * MS);
+}
+
+TEST(samples_that_children_took_from_their_parent_add_no_time)
+{
+    struct window_sums sums = plain(500, 600);
+    sums.timed = 500 * MS;
+    ck_assert_int_eq(settle_once(sums).charged, 500 * MS);
+}
+
+TEST(a_process_that_turns_up_a_window_late_counts_once)
 {
     struct balance balance = {};
-    const struct window_sums first = plain(1000, 9000), second = plain(9000, 1000);
-    ck_assert_int_eq(balance_settle(&balance, &first).charged, 9000 * MS);
-    ck_assert_int_ge(balance_settle(&balance, &second).unsampled, 7900 * MS);
+    ck_assert_int_eq(charged_ms(&balance, timed(100, 1000)), 1000);
+    ck_assert_int_eq(charged_ms(&balance, timed(1200, 300)), 300);
+}
+
+TEST(children_that_nobody_waited_for_hide_little_of_later_windows)
+{
+    struct balance balance = {};
+    ck_assert_int_eq(charged_ms(&balance, timed(1000, 9000)), 9000);
+    ck_assert_int_eq(charged_ms(&balance, timed(1000, 1000)), 1000);
+    ck_assert_int_ge(charged_ms(&balance, timed(9000, 8000)), 8900);
+}
+
+TEST(samples_beyond_the_charge_hide_little_of_later_windows)
+{
+    struct balance balance = {};
+    struct window_sums sums = plain(1000, 1000);
+    sums.sampled = 2000 * MS;
+    balance_settle(&balance, &sums);
+    sums.sampled = 0;
+    ck_assert_int_ge(balance_settle(&balance, &sums).unsampled, 890 * MS);
 }
 
 TEST(parts_of_a_period_add_up_over_windows)

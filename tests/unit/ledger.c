@@ -4,6 +4,7 @@
 #include "record/ledger.h"
 
 #include <signal.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -142,6 +143,67 @@ TEST_LOOP(a_child_counts_once_when_its_parent_is_found_gone_before_its_birth_is_
     const uint64_t events_until_ns = now_ns() - 1;
     for (int poll = 0; poll < _i; poll++)
         ledger_poll(ledger, events_until_ns);
+    add_birth(ledger, ENDED + 2, ENDED);
+    add_samples(ledger, ENDED + 2, 300);
+    ck_assert_double_eq_tol(settle(ledger, 0), 300, 70);
+    ledger_destroy(ledger);
+}
+
+TEST(samples_from_before_a_reading_are_not_added_to_it)
+{
+    struct ledger *ledger = follow(getpid());
+    const pid_t child = run_child(200);
+    add_birth(ledger, child, getpid());
+    const struct event late = {
+        .type = EVENT_SAMPLE, .pid = child, .tid = child, .time_ns = now_ns() - 1};
+    ledger_poll(ledger, late.time_ns);
+    waitpid(child, nullptr, 0);
+    for (int i = 0; i < 200; i++)
+        ledger_apply(ledger, &late);
+    ck_assert_double_eq_tol(settle(ledger, 0), 200, 70);
+    ledger_destroy(ledger);
+}
+
+TEST(the_account_of_an_ended_child_is_forgotten)
+{
+    struct ledger *ledger = follow(getpid());
+    add_birth(ledger, ENDED, getpid());
+    ledger_poll(ledger, now_ns());
+    settle(ledger, 0);
+    const struct settlement next = ledger_settle(ledger, 0, 0);
+    ck_assert_uint_eq(next.tasks_from_before, 1);
+    g_array_unref(next.shortfalls);
+    g_array_unref(next.history);
+    ledger_destroy(ledger);
+}
+
+TEST(a_child_counts_once_when_the_birth_of_its_live_parent_was_lost)
+{
+    struct ledger *ledger = follow(getpid());
+    g_usleep(20'000); /* a process's start is known to a clock tick */
+    int ends[2];
+    ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    pid_t child = 0;
+    const pid_t parent = fork();
+    if (!parent) {
+        child = run_child(300);
+        const bool was_told =
+            write(ends[1], &child, sizeof child) > 0 && read(ends[1], &child, 1) > 0;
+        _exit(!was_told || wait(nullptr) < 0);
+    }
+    ck_assert_int_eq(read(ends[0], &child, sizeof child), sizeof child);
+    add_samples(ledger, child, 1);
+    ledger_poll(ledger, now_ns());
+    ck_assert_int_eq(write(ends[0], "", 1), 1);
+    waitpid(parent, nullptr, 0);
+    ck_assert_double_eq_tol(settle(ledger, 0), 300, 100);
+    ledger_destroy(ledger);
+}
+
+TEST(a_child_counts_once_when_the_whole_life_of_its_parent_was_lost)
+{
+    struct ledger *ledger = follow(getpid());
+    waitpid(run_child(300), nullptr, 0);
     add_birth(ledger, ENDED + 2, ENDED);
     add_samples(ledger, ENDED + 2, 300);
     ck_assert_double_eq_tol(settle(ledger, 0), 300, 70);
