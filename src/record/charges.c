@@ -76,8 +76,7 @@ double stolen_share_since(struct machine_charge *reading)
     if (!charge_of_machine(reading) || reading->stolen_ns <= before.stolen_ns)
         return 0;
     const int64_t stolen = reading->stolen_ns - before.stolen_ns;
-    const int64_t busy = reading->busy.user_ns - before.busy.user_ns + reading->busy.system_ns -
-                         before.busy.system_ns;
+    const int64_t busy = total_of(reading->busy) - total_of(before.busy);
     return (double)stolen / (double)(stolen + MAX(busy, 0));
 }
 

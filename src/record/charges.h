@@ -7,6 +7,11 @@ struct cpu_time {
     int64_t user_ns, system_ns;
 };
 
+static inline int64_t total_of(struct cpu_time time)
+{
+    return time.user_ns + time.system_ns;
+}
+
 struct process_charge {
     int64_t own_ns;       /* exact, with its threads that have ended */
     struct cpu_time tree; /* its own, and that of the descendants that were waited for */

@@ -101,11 +101,11 @@ static void add_to_sums(struct ledger *ledger, const struct account *account)
     if (account->settled)
         return;
     struct name_total *total = name_total(ledger, account->name);
-    total->own_ns += own_ns(ledger, account);
+    const int64_t own = own_ns(ledger, account);
+    total->own_ns += own;
     total->sampled_ns += sampled_ns(ledger, account->samples);
-    const int64_t clocked =
-        account->read_at_ns ? clock_and_samples_ns(ledger, account) : own_ns(ledger, account);
-    ledger->sums.own += own_ns(ledger, account);
+    const int64_t clocked = account->read_at_ns ? clock_and_samples_ns(ledger, account) : own;
+    ledger->sums.own += own;
     ledger->sums.clocked += clocked;
     ledger->sums.clocked_by_timers += clocked - (account->last.own_ns - account->first.own_ns);
     add_tree_total(ledger, account);
@@ -353,11 +353,6 @@ static bool lost_a_named_process(const struct ledger *ledger)
     return false;
 }
 
-static int64_t total_of(struct cpu_time time)
-{
-    return time.user_ns + time.system_ns;
-}
-
 static struct cpu_time split_like(struct cpu_time model, int64_t total_ns)
 {
     model = (struct cpu_time){MAX(model.user_ns, 0), MAX(model.system_ns, 0)};
@@ -366,16 +361,21 @@ static struct cpu_time split_like(struct cpu_time model, int64_t total_ns)
     return (struct cpu_time){total_ns - system_ns, system_ns};
 }
 
-static void complete_sums(struct ledger *ledger, uint64_t timed_ns, double stolen_share)
+static struct window_sums complete_sums(const struct ledger *ledger, uint64_t timed_ns,
+                                        double stolen_share)
 {
-    struct window_sums *sums = &ledger->sums;
-    sums->tree = total_of(ledger->tree);
-    sums->tree_lost_its_root = lost_a_named_process(ledger);
-    sums->some_ended = *ledger->ended_name || ledger->missed_events;
-    sums->timed = (int64_t)timed_ns;
-    sums->sampled = sampled_ns(ledger, ledger->samples);
-    sums->period = (int64_t)ledger->period;
-    sums->stolen_share = stolen_share;
+    struct window_sums sums = ledger->sums;
+    sums.tree = total_of(ledger->tree);
+    sums.tree_lost_its_root = lost_a_named_process(ledger);
+    sums.some_ended = *ledger->ended_name || ledger->missed_events;
+    sums.timed = (int64_t)timed_ns;
+    sums.sampled = sampled_ns(ledger, ledger->samples);
+    sums.period = (int64_t)ledger->period;
+    sums.stolen_share = stolen_share;
+    /* A cgroup's tasks share a timer, so only the sum of their samples means anything. */
+    if (ledger->scope->cgroup && ledger->period)
+        sums.own = sums.clocked = sums.clocked_by_timers = sums.sampled;
+    return sums;
 }
 
 /* Shares out what is missing in all among the names that miss some. The two differ because a
@@ -403,19 +403,16 @@ static GArray *list_shortfalls(const struct ledger *ledger, int64_t missing)
     return shortfalls;
 }
 
-static void fill_settlement(struct ledger *ledger, struct settlement *settlement)
+static void fill_settlement(struct ledger *ledger, struct window_sums sums,
+                            struct settlement *settlement)
 {
     struct cpu_time inside = {};
-    struct window_sums sums = ledger->sums;
     sums.cgroup = read_cgroup(ledger, &inside) ? total_of(inside) : UNKNOWN;
     if (!follows_processes(ledger) && sums.cgroup == UNKNOWN) {
         settlement->charged = (struct cpu_time){UNKNOWN, UNKNOWN};
         settlement->shortfalls = list_shortfalls(ledger, 0);
         return;
     }
-    /* A cgroup's tasks share a timer, so only the sum of their samples means anything. */
-    if (ledger->scope->cgroup && ledger->period)
-        sums.own = sums.clocked = sums.clocked_by_timers = sums.sampled;
     const struct window_account account = balance_settle(&ledger->balance, &sums);
     if (!follows_processes(ledger))
         *name_total(ledger, "[unknown]") = (struct name_total){account.charged, sums.sampled};
@@ -432,8 +429,7 @@ struct settlement ledger_settle(struct ledger *ledger, uint64_t timed_ns, double
                                     .tasks = ledger->tasks,
                                     .tasks_from_before = ledger->tasks_from_before,
                                     .history = ledger->history};
-    complete_sums(ledger, timed_ns, stolen_share);
-    fill_settlement(ledger, &settlement);
+    fill_settlement(ledger, complete_sums(ledger, timed_ns, stolen_share), &settlement);
 
     g_hash_table_remove_all(ledger->by_name);
     ledger->history = g_array_new(false, false, sizeof(struct shortfall_point));
