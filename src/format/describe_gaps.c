@@ -105,8 +105,8 @@ static void append_causes(GString *text, const struct profile_run *run, const st
                         ? " That is only a few periods, as a start and an exit take; a longer "
                           "run or a higher -F makes it smaller."
                         : " The timer did not fire for all the time that the kernel charged, "
-                          "as with very short tasks or a paused virtual CPU; --own-cgroup or a "
-                          "higher -F may see more.");
+                          "as with very short tasks, an exit that frees much memory or a paused "
+                          "virtual CPU; --own-cgroup or a higher -F may see more.");
 }
 
 static void describe_unsampled(GArray *remarks, const struct tree *tree,

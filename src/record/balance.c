@@ -4,6 +4,8 @@
 constexpr double LONG_PAUSE_NS = 100e6;
 /* A clock tick for each of several processes. A larger difference is not just lateness. */
 constexpr int64_t MOST_CARRIED_NS = 100 * NS_PER_MS;
+/* Of user and system time in clock ticks, in two processes' totals. */
+constexpr int64_t MOST_ROUNDING_NS = 40 * NS_PER_MS;
 
 /* Timers run on while a hypervisor has the CPU, and the kernel charges none of that. This is how
  * much of `timed` that can be. It comes in bursts, so a short run can get far over its share. */
@@ -20,6 +22,22 @@ static int64_t within_timers(const struct window_sums *sums, int64_t time)
     return sums->timed ? MIN(time, sums->timed) : time;
 }
 
+/* The timers stop before a process gives back its memory, so only its heir knows what that cost.
+ * For a young one it is less than the setting up. False if the heir got much more, which is the
+ * time of a sibling, or much less. */
+static bool mend_from_heirs(const struct bequest *bequest, int64_t *tree)
+{
+    const int64_t beyond = bequest->inherited - bequest->estimated;
+    const int64_t doubt =
+        bequest->between_samples +
+        (bequest->with_children ? (bequest->unread + bequest->between_samples) / 2 : 0);
+    const int64_t possible = CLAMP(beyond, -doubt, doubt + bequest->exiting);
+    if (bequest->inherited <= 0 || ABS(beyond - possible) > MOST_ROUNDING_NS)
+        return false;
+    *tree += possible;
+    return true;
+}
+
 static int64_t charge_without_cgroup(const struct balance *balance, const struct window_sums *sums)
 {
     /* The timers see every child, but also time that is charged to no process, as in interrupts. */
@@ -29,8 +47,11 @@ static int64_t charge_without_cgroup(const struct balance *balance, const struct
     const int64_t surely =
         MAX(within_timers(sums, sums->clocked) - most_stolen(sums, sums->clocked_by_timers),
             timed - most_stolen(sums, timed));
-    const bool tree_misses_some = sums->tree_lost_its_root || surely - sums->tree > sums->tree / 32;
-    return MAX(sums->tree, tree_misses_some ? MAX(fullest, surely) : 0);
+    int64_t tree = sums->tree;
+    const bool is_mended = mend_from_heirs(&sums->bequest, &tree);
+    const bool tree_misses_some =
+        (sums->tree_lost_its_root && !is_mended) || surely - tree > tree / 32;
+    return MAX(tree, tree_misses_some ? MAX(fullest, surely) : 0);
 }
 
 /* Taking the largest of several sums in each window would count twice every tick that the tree is

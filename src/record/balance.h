@@ -4,11 +4,22 @@
 
 #include <errbar/profile.h>
 
+/* Of the named processes that their own parents waited for, after our last reading. */
+struct bequest {
+    int64_t inherited; /* what the parents' totals grew by, which may include other children */
+    int64_t estimated; /* the last readings, and the samples after them */
+    int64_t unread;    /* the samples' part of that */
+    int64_t exiting;   /* elapsed, from the end of their timers until they were known to be gone */
+    int64_t between_samples; /* the most that they can have run after their last samples */
+    bool with_children;      /* some of which also ended unread */
+};
+
 struct window_sums {
     int64_t cgroup; /* exact, unless a child has left it; or UNKNOWN */
     int64_t tree;   /* lacks the children that nobody waited for, and moves in clock ticks */
-    bool tree_lost_its_root; /* and with it what ran after the last reading */
-    bool some_ended;         /* of the processes */
+    bool tree_lost_its_root; /* so its last part is an estimate */
+    struct bequest bequest;
+    bool some_ended; /* of the processes */
 
     int64_t own; /* the processes' own times */
     /* The same with as little from the timers as can be, and how much of that still is. */

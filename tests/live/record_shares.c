@@ -117,12 +117,14 @@ TEST_AS_EACH_USER(short_children_of_an_attached_process_are_counted)
     ck_assert_double_ge(json_number(report, "/samples") * json_number(report, "/period_ns"), 150e6);
 }
 
-TEST_LOOP(short_children_that_nobody_waits_for_are_counted_in_any_mode, 3)
+TEST_LOOP(short_children_that_nobody_waits_for_are_counted_in_any_mode, 6)
 {
     need_sampling();
+    if (_i >= 3)
+        become_ordinary_user();
     static const char *const modes[] = {"-F 99", "-m wall", "-e page-faults"};
     const pid_t scene = start_scene(format("%s -w neglect 300 1", work_program()));
-    record_scene(scene, format("%s -f json", modes[_i]));
+    record_scene(scene, format("%s -f json", modes[_i % 3]));
     json_object *report = json_parse(read_file("out"));
     ck_assert_double_ge(json_number(report, "/user_s") + json_number(report, "/system_s"), 0.2);
 }

@@ -51,6 +51,24 @@ TEST(a_target_that_ends_unread_is_not_charged_for_theft)
     ck_assert_double_eq_tol((double)settle_once(sums).stolen, 100e6, 1e3);
 }
 
+/* The samples leave room for 50 ms less, or for 100 more. The timers ran for 1,010. */
+TEST_LOOP(an_heir_is_believed_only_as_far_as_the_samples_leave_room, 6)
+{
+    static const struct {
+        int64_t inherited_ms, charged_ms;
+    } rows[] = {{1080, 1080}, {990, 990}, {1120, 1100}, {1300, 1010}, {500, 1010}, {0, 1010}};
+    struct window_sums sums = plain(1000, 1000);
+    sums.tree_lost_its_root = sums.some_ended = true;
+    sums.timed = 1010 * MS;
+    sums.bequest = (struct bequest){.inherited = rows[_i].inherited_ms * MS,
+                                    .estimated = 1000 * MS,
+                                    .unread = 40 * MS,
+                                    .between_samples = 20 * MS,
+                                    .exiting = 50 * MS,
+                                    .with_children = true};
+    ck_assert_int_eq(settle_once(sums).charged, rows[_i].charged_ms * MS);
+}
+
 /* The truth is 25 ms a window, and the tree shows it in ticks of 10. */
 TEST_LOOP(clock_ticks_add_nothing_over_many_windows, 2)
 {
