@@ -41,6 +41,8 @@ bool proc_read_memory(pid_t tid, uint64_t address, void *bytes, size_t size);
 /* Arrays of pid_t; empty if the process is gone. */
 GArray *proc_threads(pid_t pid);
 GArray *proc_processes(void);
+/* Those not yet waited for. nullptr if the process is gone, or the kernel keeps no such list. */
+GArray *proc_children(pid_t pid);
 
 /* One executable mapping. */
 struct mapping {

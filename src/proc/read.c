@@ -93,6 +93,22 @@ GArray *proc_processes(void)
     return numbered_entries("/proc");
 }
 
+GArray *proc_children(pid_t pid)
+{
+    GArray *children = nullptr;
+    g_autoptr(GArray) threads = proc_threads(pid);
+    for (guint i = 0; i < threads->len; i++) {
+        g_autofree char *text =
+            proc_read("/proc/%d/task/%d/children", pid, g_array_index(threads, pid_t, i));
+        if (text && !children)
+            children = g_array_new(false, false, sizeof(pid_t));
+        pid_t child = 0;
+        for (char *next = text; next && (child = (pid_t)strtol(next, &next, 10)) > 0;)
+            g_array_append_val(children, child);
+    }
+    return children;
+}
+
 GArray *proc_parse_cpus(const char *text)
 {
     enum { MOST_CPUS = 1 << 16 };

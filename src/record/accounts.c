@@ -34,14 +34,12 @@ static struct account *open_account(struct accounts *accounts, pid_t pid, pid_t 
     return account;
 }
 
-static void meet_parent(void *, void *opaque, void *accounts)
+static void watch_heir(void *, void *opaque, void *accounts)
 {
-    struct account *account = opaque, *parent = accounts_find(accounts, account->parent);
-    account->has_heir = !parent;
-    if (parent)
-        parent->has_children = true;
-    else
-        heirs_add(((struct accounts *)accounts)->heirs, account->parent);
+    struct account *account = opaque;
+    account->has_heir = !accounts_find(accounts, account->parent);
+    if (account->has_heir)
+        heirs_add(((struct accounts *)accounts)->heirs, account->pid, account->parent);
 }
 
 void accounts_open(struct accounts *accounts, const struct scope *scope, const GArray *processes,
@@ -63,7 +61,7 @@ void accounts_open(struct accounts *accounts, const struct scope *scope, const G
         account->first = account->last = charge;
         account->read_at_ns = now_ns();
     }
-    g_hash_table_foreach(accounts->by_pid, meet_parent, accounts);
+    g_hash_table_foreach(accounts->by_pid, watch_heir, accounts);
     accounts->start_ns = now_ns();
 }
 
@@ -91,6 +89,13 @@ static bool parent_was_missed(const struct accounts *accounts, const struct acco
             process_started_after(parent, accounts->start_ns));
 }
 
+static void tell_parent(const struct accounts *accounts, const struct account *account)
+{
+    struct account *parent = accounts_find(accounts, account->parent);
+    if (parent)
+        parent->lost_a_child = true;
+}
+
 void accounts_apply(struct accounts *accounts, const struct event *event)
 {
     accounts->missed_events |= event->type == EVENT_LOST;
@@ -98,9 +103,7 @@ void accounts_apply(struct accounts *accounts, const struct event *event)
     if (event->pid <= 0)
         return;
     if (event->type == EVENT_FORK && event->pid == event->tid) {
-        struct account *parent = accounts_find(accounts, event->parent.pid);
-        if (parent)
-            parent->has_children = true;
+        const struct account *parent = accounts_find(accounts, event->parent.pid);
         const char *name = parent ? parent->name : "[unknown]";
         open_account(accounts, event->pid, event->parent.pid, name)->known_at_ns = event->time_ns;
     }
@@ -122,6 +125,8 @@ void accounts_apply(struct accounts *accounts, const struct event *event)
         account->parent = event->parent.pid;
     else if ((event->type == EVENT_EXEC || event->type == EVENT_RENAME) && event->pid == event->tid)
         memcpy(account->name, event->name, sizeof account->name);
+    if (event->type == EVENT_EXIT && event->pid == event->tid)
+        tell_parent(accounts, account);
     /* Without its ancestors it would count as a root, and again in the total of the first one. */
     while (names_parent && parent_was_missed(accounts, account))
         account = open_late(accounts, account->parent);
@@ -144,13 +149,14 @@ static void mark_gone(struct accounts *accounts, struct account *account)
 {
     account->gone = true;
     account->gone_by_ns = now_ns();
+    tell_parent(accounts, account);
     if (account->has_heir)
         accounts->inherited_ns += heirs_claim(accounts->heirs, account->parent);
 }
 
 static void read_account(struct accounts *accounts, struct account *account)
 {
-    const bool whole = account->has_children || !accounts_find(accounts, account->parent);
+    const bool whole = account->lost_a_child || !accounts_find(accounts, account->parent);
     struct process_charge charge = account->last;
     if (!charge_of_own_threads(account->pid, &charge.own_ns) ||
         charge.own_ns < account->last.own_ns ||
@@ -160,6 +166,7 @@ static void read_account(struct accounts *accounts, struct account *account)
     }
     const bool has_run = charge.own_ns != account->last.own_ns;
     charge.tree.user_ns += charge.own_ns - account->last.own_ns;
+    account->lost_a_child &= !has_run;
     if (!(whole && has_run) || charge_of_process(account->pid, &charge))
         keep_reading(account, charge);
 }

@@ -13,12 +13,12 @@ struct account {
     uint64_t known_at_ns; /* it had started by then */
     uint64_t read_at_ns, gone_by_ns;
     uint64_t last_exit_ns; /* of any of its threads */
-    bool has_children;
-    bool has_heir; /* it was there at the start, and its parent is outside the recording */
-    bool exited;   /* its main thread has, so its id may soon be another's */
-    bool gone;     /* it has been waited for */
-    bool settled;  /* and an earlier window has counted that */
-    bool closed;   /* all its events have come, so it is about to be forgotten */
+    bool lost_a_child;     /* since its tree total was read */
+    bool has_heir;         /* it was there at the start, and its parent is outside the recording */
+    bool exited;           /* its main thread has, so its id may soon be another's */
+    bool gone;             /* it has been waited for */
+    bool settled;          /* and an earlier window has counted that */
+    bool closed;           /* all its events have come, so it is about to be forgotten */
 };
 
 static inline uint64_t last_known_ns(const struct account *account)

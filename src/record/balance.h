@@ -9,7 +9,7 @@ struct bequest {
     int64_t inherited; /* what the parents' totals grew by, which may include other children */
     int64_t estimated; /* the last readings, and the samples after them */
     int64_t unread;    /* the samples' part of that */
-    int64_t exiting;   /* elapsed, from the end of their timers until they were known to be gone */
+    int64_t exiting;   /* the most that their exits can have taken */
     int64_t between_samples; /* the most that they can have run after their last samples */
     bool with_children;      /* some of which also ended unread */
 };

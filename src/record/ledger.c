@@ -69,10 +69,12 @@ static void add_to_bequest(struct ledger *ledger, const struct account *account,
     bequest->unread += unread_ns;
     bequest->between_samples += ledger->period ? MIN(lived_ns, (int64_t)ledger->period) : lived_ns;
     bequest->with_children |= !account->has_heir;
-    /* One that was never read is too young to hold much memory of its own. */
-    if (account->read_at_ns && account->last_exit_ns)
-        bequest->exiting +=
-            elapsed_ns(last_known_ns(account), MIN(account->gone_by_ns, ledger->applied_ns));
+    /* One that was never read is too young to hold much memory of its own. Another may be found
+     * gone long after, but freeing its memory took a fraction of the time that filling it did. */
+    const uint64_t gone_by_ns = MIN(account->gone_by_ns, ledger->applied_ns);
+    if (account->read_at_ns)
+        bequest->exiting += MIN(elapsed_ns(last_known_ns(account), gone_by_ns),
+                                (account->last.own_ns + unread_ns) / 3);
 }
 
 static void add_tree_total(struct ledger *ledger, const struct account *account)
@@ -250,6 +252,10 @@ static struct window_sums complete_sums(const struct ledger *ledger, uint64_t ti
     sums.some_ended = *ledger->ended_name || ledger->accounts.missed_events;
     sums.bequest.inherited = ledger->accounts.inherited_ns;
     sums.timed = (int64_t)timed_ns;
+    if (ledger->accounts.missed_events) {
+        sums.bequest.between_samples += sums.timed;
+        sums.bequest.with_children = true;
+    }
     sums.sampled = sampled_ns(ledger, ledger->samples);
     sums.period = (int64_t)ledger->period;
     sums.stolen_share = stolen_share;

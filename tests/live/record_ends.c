@@ -36,20 +36,25 @@ TEST_LOOP(a_long_exit_of_an_attached_process_or_its_child_is_counted, 3)
                                      is_emulated() ? 100 : 1000));
 }
 
-TEST(a_sibling_that_ends_with_an_attached_process_is_not_counted)
+/* With errbar stopped, the sibling's time would fit into the gap that the lost records leave. */
+TEST_LOOP(a_sibling_that_ends_with_an_attached_process_is_not_counted, 2)
 {
     need_sampling();
     const char *work = work_program();
-    run_ok("mkfifo fifo");
-    const pid_t parent =
-        start_scene(format("sh -c 'sh -c \"%s phases 500 0 0; touch rested; exec cat fifo\" & "
-                           "until [ -e rested ]; do sleep 0.01; done; "
-                           "%s -w phases 200 0 0 >fifo & echo $! >pid; wait'",
-                           work, work));
+    write_file("script", format("mkfifo fifo; { %s phases 150 0 0; : >rested; cat fifo; } &\n"
+                                "until [ -e rested ]; do sleep 0.01; done\n"
+                                "%s -w phases 600 0 0 >fifo & echo $! >pid; wait\n"
+                                ": >over; exec sleep 60\n",
+                                work, work));
+    start_scene("sh script");
     wait_until("[ -s pid ]");
-    const pid_t errbar = start_recording(format("-f json -p %s", g_strchomp(read_file("pid"))));
+    const pid_t errbar =
+        start_recording(format("-F 99 -f json -p %s", g_strchomp(read_file("pid"))));
+    kill(errbar, _i ? SIGSTOP : 0);
     write_file("go", "");
-    finish(parent);
+    wait_until("[ -e over ]");
+    g_usleep(200'000);
+    kill(errbar, SIGCONT);
     ck_assert_int_eq(finish(errbar), 0);
-    ck_assert_double_eq_tol(json_number(json_parse(read_file("out")), "/weight"), 200e6, 100e6);
+    ck_assert_double_eq_tol(json_number(json_parse(read_file("out")), "/weight"), 600e6, 100e6);
 }
