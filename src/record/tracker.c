@@ -224,6 +224,8 @@ static void end_window(struct tracker *tracker, const struct event *event)
     const uint64_t counted = totals->counted - MIN(before->counted, totals->counted);
     const uint64_t timed_ns = totals->timed_ns - MIN(before->timed_ns, totals->timed_ns);
     const double stolen_share = stolen_share_since(&tracker->machine_before);
+    if (totals->lost > before->lost) /* a ring that stays full gets no record of it */
+        ledger_apply(tracker->ledger, &(struct event){.type = EVENT_LOST});
     struct window window = {.settlement = ledger_settle(tracker->ledger, timed_ns, stolen_share),
                             .end_ns = event->time_ns,
                             .ends_recording = event->tick.ends_recording};
