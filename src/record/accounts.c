@@ -14,8 +14,8 @@ bool accounts_have_read(const struct accounts *accounts, const struct account *a
     guint steps = g_hash_table_size(accounts->by_pid); /* ids can be reused */
     *root = account;
     for (const struct account *parent = nullptr;
-         steps-- && (parent = accounts_find(accounts, (*root)->parent)); *root = parent)
-        is_read |= !parent->gone || parent->read_at_ns >= last_known_ns(account);
+         !is_read && steps-- && (parent = accounts_find(accounts, (*root)->parent)); *root = parent)
+        is_read = !parent->gone || parent->read_at_ns >= last_known_ns(account);
     return is_read;
 }
 

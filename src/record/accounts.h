@@ -47,7 +47,7 @@ void accounts_clear(struct accounts *accounts);
 
 struct account *accounts_find(const struct accounts *accounts, pid_t pid);
 /* Whether an ancestor's last reading holds the life of this process, which has been waited for.
- * `root` is the oldest ancestor in the recording. */
+ * If none does, `root` is the oldest ancestor in the recording. */
 bool accounts_have_read(const struct accounts *accounts, const struct account *account,
                         const struct account **root);
 
