@@ -29,6 +29,8 @@ struct proc_stat {
     uint64_t started_ns;                           /* since boot */
 };
 
+/* The unit of the times in /proc. */
+uint64_t proc_tick_ns(void);
 bool proc_parse_stat(const char *text, struct proc_stat *stat);
 bool proc_stat(pid_t pid, struct proc_stat *stat);
 /* Too high by up to a clock tick. */

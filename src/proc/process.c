@@ -7,6 +7,11 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+uint64_t proc_tick_ns(void)
+{
+    return NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK);
+}
+
 bool proc_parse_stat(const char *text, struct proc_stat *stat)
 {
     /* A name may hold parentheses and spaces itself. */
@@ -24,7 +29,7 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat)
                &stat->state, &stat->parent, &user, &system, &children_user, &children_system,
                &started) != 7)
         return false;
-    const uint64_t tick_ns = NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK);
+    const uint64_t tick_ns = proc_tick_ns();
     stat->user_ns = user * tick_ns;
     stat->system_ns = system * tick_ns;
     stat->children_user_ns = children_user * tick_ns;

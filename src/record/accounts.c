@@ -85,8 +85,7 @@ static bool parent_was_missed(const struct accounts *accounts, const struct acco
     const pid_t parent = account->parent;
     return account->known_at_ns > accounts->start_ns && parent > 0 &&
            !accounts_find(accounts, parent) &&
-           (!charge_of_own_threads(parent, &(int64_t){}) ||
-            process_started_after(parent, accounts->start_ns));
+           (process_is_gone(parent) || process_started_after(parent, accounts->start_ns));
 }
 
 static void tell_parent(const struct accounts *accounts, const struct account *account)
@@ -234,7 +233,7 @@ void accounts_read_fully(struct accounts *accounts)
     /* A child that was waited for after its own reading may be in its parent's. */
     for (const GList *link = all; link; link = link->next) {
         struct account *account = link->data;
-        if (!account->gone && !charge_of_own_threads(account->pid, &(int64_t){}))
+        if (!account->gone && process_is_gone(account->pid))
             mark_gone(accounts, account);
     }
 }

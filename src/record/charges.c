@@ -34,15 +34,10 @@ static bool charge_of_ended_child(pid_t pid, struct cpu_time *tree)
     return true;
 }
 
-static int64_t clock_tick_ns(void)
-{
-    return (int64_t)NS_PER_S / sysconf(_SC_CLK_TCK);
-}
-
 /* The kernel rounds down, so the middle of the tick is the nearest guess. */
 static int64_t unrounded(uint64_t whole_ticks_ns)
 {
-    return whole_ticks_ns ? (int64_t)whole_ticks_ns + clock_tick_ns() / 2 : 0;
+    return whole_ticks_ns ? (int64_t)(whole_ticks_ns + proc_tick_ns() / 2) : 0;
 }
 
 bool charge_of_process(pid_t pid, struct process_charge *charge)
@@ -56,6 +51,11 @@ bool charge_of_process(pid_t pid, struct process_charge *charge)
         charge->own_ns - (int64_t)stat.system_ns + unrounded(stat.children_user_ns);
     charge->tree.system_ns = (int64_t)stat.system_ns + unrounded(stat.children_system_ns);
     return true;
+}
+
+bool process_is_gone(pid_t pid)
+{
+    return !charge_of_own_threads(pid, &(int64_t){});
 }
 
 bool process_started_after(pid_t pid, uint64_t time_ns)
@@ -75,7 +75,7 @@ static bool charge_of_machine(struct machine_charge *charge)
                "cpu %" SCNd64 " %" SCNd64 " %" SCNd64 " %*s %*s %" SCNd64 " %" SCNd64 " %" SCNd64,
                &user, &nice, &system, &irq, &softirq, &steal) != 6)
         return false;
-    const int64_t tick_ns = clock_tick_ns();
+    const int64_t tick_ns = (int64_t)proc_tick_ns();
     charge->busy = (struct cpu_time){(user + nice) * tick_ns, (system + irq + softirq) * tick_ns};
     charge->stolen_ns = steal * tick_ns;
     return true;

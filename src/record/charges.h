@@ -20,6 +20,8 @@ struct process_charge {
 /* Both fail once the process has been waited for. The first is much the cheaper. */
 bool charge_of_own_threads(pid_t pid, int64_t *own_ns);
 bool charge_of_process(pid_t pid, struct process_charge *charge);
+/* Whether it has been waited for. It works where /proc hides the process. */
+bool process_is_gone(pid_t pid);
 /* Whether the process that now has this id started after `time_ns`, on now_ns()'s clock. */
 bool process_started_after(pid_t pid, uint64_t time_ns);
 

@@ -121,7 +121,7 @@ static bool a_stranger_has_ended(const struct heirs *heirs, const GArray *childr
     for (guint i = 0; children && i < children->len; i++) {
         const pid_t pid = g_array_index(children, pid_t, i);
         if (pid != ended_heir && !g_hash_table_contains(heirs->followed, GINT_TO_POINTER(pid)) &&
-            !charge_of_own_threads(pid, &(int64_t){}))
+            process_is_gone(pid))
             return true;
     }
     return false;
